@@ -1,0 +1,29 @@
+"""How every kernel is compiled."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Full fastmath would assume that there is no NaN, and NaN is how a gap is stored.
+_OPTIONS = {
+    "nogil": True,
+    "fastmath": {"reassoc", "contract"},
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+}
+
+
+def kernel(function: F) -> F:
+    """Compile on first use, and keep the machine code on disk for later runs."""
+    try:
+        return cast(F, numba.njit(cache=True, **_OPTIONS)(function))
+    except RuntimeError:  # Neither the package's folder nor the user's cache is writable.
+        return cast(F, numba.njit(**_OPTIONS)(function))
+
+
+def helper(function: F) -> F:
+    """A part of a kernel. Python cannot call it, which makes it quicker to compile."""
+    return cast(F, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))

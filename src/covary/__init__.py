@@ -11,6 +11,8 @@ if TYPE_CHECKING:  # Editors follow these imports; at run time each name loads o
     from covary.estimate.fit import fit as fit
     from covary.gaussian import Gaussian as Gaussian
     from covary.moments import Moments as Moments
+    from covary.tables.files import read as read
+    from covary.tables.files import scan as scan
 
 _SUBMODULES = ("bayes", "errors", "plot", "sklearn")
 _HOMES = {
@@ -18,6 +20,8 @@ _HOMES = {
     "Moments": "moments",
     "fit": "estimate.fit",
     "load": "api",
+    "read": "tables.files",
+    "scan": "tables.files",
 }
 
 if not TYPE_CHECKING:

@@ -1,0 +1,97 @@
+"""The options of every command that reads a table, defined once."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from covary.cli import output
+from covary.typing import FilePath
+
+if TYPE_CHECKING:
+    from covary.tables.files import DataFile
+
+TableFile = Annotated[
+    str,
+    typer.Argument(
+        metavar="FILE",
+        help="A table: CSV or other text, gzip, xlsx, Parquet, Arrow or .npy. "
+        "A quoted glob reads several; - reads standard input.",
+    ),
+]
+
+
+def _option(metavar: str, text: str) -> Any:
+    return typer.Option(metavar=metavar, help=text)
+
+
+@dataclass(frozen=True)
+class Reader:
+    """The user's choices, which are the keyword arguments of `covary.scan`."""
+
+    columns: Annotated[
+        list[str] | None, _option("NAMES", "Use only these columns: a,b,c or 'room*'.")
+    ] = None
+    exclude: Annotated[list[str] | None, _option("NAMES", "Leave these columns out.")] = None
+    time: Annotated[
+        list[str] | None, _option("NAMES", "The column(s) that hold the time, or none.")
+    ] = None
+    missing: Annotated[
+        list[str] | None,
+        _option("CODES", "The numbers or words that mean a gap, or none. Default: found."),
+    ] = None
+    day_first: Annotated[
+        bool | None,
+        typer.Option("--day-first/--month-first", help="How to read a date such as 01/02/2024."),
+    ] = None
+    decimal: Annotated[str | None, _option("MARK", "The decimal mark: . or ,")] = None
+    separator: Annotated[
+        str | None, _option("MARK", "What parts the cells: a character, tab or space.")
+    ] = None
+    header: Annotated[
+        bool | None, typer.Option("--header/--no-header", help="Whether a row names the columns.")
+    ] = None
+    skip: Annotated[int | None, _option("LINES", "The number of lines above the table.")] = None
+    encoding: Annotated[
+        str | None, _option("NAME", "The text encoding, such as cp1252. Default: UTF-8.")
+    ] = None
+    sheet: Annotated[str | None, _option("NAME", "A workbook's sheet, by name or number.")] = None
+    pivot: Annotated[
+        list[str] | None,
+        _option("SENSOR,VALUE", "Turn a long table (time, sensor, value) into a wide one."),
+    ] = None
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return {name: value for name, value in asdict(self).items() if value is not None}
+
+    def scan(self, path: FilePath) -> "DataFile":
+        """Open a table, and say on stderr what was read."""
+        from covary.tables.files import scan
+
+        file = scan(path, **self.options)
+        output.note(str(file.summary))
+        return file
+
+
+def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the file options. It receives them as its parameter `reader: Reader`."""
+    options = inspect.signature(Reader).parameters
+    own = inspect.signature(command, eval_str=True).parameters
+    parameters = [
+        parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY)
+        for parameter in (*own.values(), *options.values())
+        if parameter.name != "reader"
+    ]
+
+    @functools.wraps(command)
+    def with_options(**arguments: Any) -> None:
+        reader = Reader(**{name: arguments.pop(name) for name in options})
+        command(reader=reader, **arguments)
+
+    with_options.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    with_options.__annotations__ = {each.name: each.annotation for each in parameters}
+    return with_options

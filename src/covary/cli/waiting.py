@@ -1,0 +1,81 @@
+"""What the user sees while waiting: a progress bar, and a word on the first run's compiling."""
+
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from importlib.abc import MetaPathFinder
+from threading import Lock
+from typing import TypeVar
+
+from covary.cli import output
+
+T = TypeVar("T")
+
+_PATIENCE_SECONDS = 0.5
+_one_bar = Lock()
+
+
+def progress_bar(steps: Iterable[T], description: str, total: int | None) -> Iterator[T]:
+    """Pass the steps through. On a terminal, a loop that keeps the user waiting gets a bar."""
+    rest = iter(steps)
+    if sys.stderr.isatty():
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        for done, step in enumerate(rest, 1):
+            yield step
+            if time.monotonic() > deadline and _one_bar.acquire(blocking=False):
+                try:
+                    yield from _with_bar(rest, description, done, total)
+                finally:
+                    _one_bar.release()
+    yield from rest
+
+
+def _with_bar(steps: Iterator[T], description: str, done: int, total: int | None) -> Iterator[T]:
+    from rich import progress
+    from rich.console import Console
+
+    with progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TimeElapsedColumn(),
+        console=Console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
+    ) as bar:
+        task = bar.add_task(output.printable(description), total=total, completed=done)
+        for step in steps:
+            yield step
+            bar.advance(task)
+
+
+@contextmanager
+def compiling_note() -> Iterator[None]:
+    """Say once that Numba is compiling, if it does. Commands without kernels never load it."""
+    with ExitStack() as stack:
+
+        class FirstKernel(MetaPathFinder):
+            def find_spec(self, name: str, *_: object) -> None:  # type: ignore[override]
+                if name == "covary.kernels.jit":
+                    _listen_to_numba(stack)
+
+        sys.meta_path.insert(0, finder := FirstKernel())
+        stack.callback(sys.meta_path.remove, finder)
+        yield
+
+
+def _listen_to_numba(stack: ExitStack) -> None:
+    from numba.core import event
+
+    unsaid = Lock()
+
+    class Note(event.Listener):  # type: ignore[misc]
+        def on_start(self, _: object) -> None:
+            if unsaid.acquire(blocking=False):
+                output.note("Compiling for this machine. It takes some seconds, and is done once.")
+
+        def on_end(self, _: object) -> None:
+            pass
+
+    stack.enter_context(event.install_listener("numba:compile", Note()))

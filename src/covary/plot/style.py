@@ -1,0 +1,71 @@
+"""What every figure shares: colours, layout, and users' text made safe for Plotly."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from plotly.graph_objects import Figure
+
+from covary.typing import Floats, Ints
+
+Trace: TypeAlias = dict[str, Any]
+
+INK, GREY, FAINT, BLUE, RED = "#1f2933", "#7b8794", "#e8ebee", "#2b6cb0", "#c8451b"
+PALE_BLUE, PALE_RED = "rgba(43,108,176,0.16)", "#f9e6df"
+DIVERGING = [[0, RED], [0.5, "#fafafa"], [1, BLUE]]
+PALETTE = (BLUE, "#e69f00", "#009e73", RED, "#8e5ea2", "#56b4e9", "#8c6d31", "#e377c2", INK)
+MOST_POINTS = 10_000
+LEGEND_ABOVE = {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"}
+
+# Plotly reads <tags> and &entities; in any text, %{fields} in templates, and $TeX$ in notebooks.
+_ENTITIES = str.maketrans({character: f"&#{ord(character)};" for character in "<>&%$"})
+_AXIS = {"automargin": True, "gridcolor": FAINT, "zeroline": False, "title": {"standoff": 8}}
+_TEMPLATE = {
+    "layout": {
+        "font": {"family": "system-ui, sans-serif", "size": 12, "color": INK},
+        "margin": {"l": 10, "r": 16, "t": 28, "b": 10},
+        "title": {"x": 1, "xref": "paper", "font": {"size": 12, "color": GREY}},
+        "hoverlabel": {"bgcolor": "white", "bordercolor": GREY, "font": {"color": INK}},
+        "colorway": PALETTE,
+        "modebar": {"remove": ["sendChartToCloud"]},
+        "xaxis": _AXIS,
+        "yaxis": _AXIS,
+    }
+}
+
+
+def figure(traces: Sequence[Trace], height: int = 420, **layout: Any) -> Figure:
+    return Figure(list(traces), {"template": _TEMPLATE, "height": height, **layout})
+
+
+def shortened(name: object, most: int = 28) -> str:
+    """A name cut in the middle, since long sensor names tend to differ at their ends."""
+    whole = str(name)
+    return whole if len(whole) <= most else f"{whole[: most // 2]}…{whole[1 - most // 2 :]}"
+
+
+def text(name: object, most: int = 80) -> str:
+    """A user's name or label, in the form that Plotly draws literally."""
+    return shortened(name, most).translate(_ENTITIES)
+
+
+def name_axis(names: Iterable[object], most_ticks: int = 60, **axis: Any) -> dict[str, Any]:
+    """An axis that shows `names` at the positions 0, 1, 2..., or every nth when there are many."""
+    ticks = [text(name, 28) for name in names]
+    step = -(-len(ticks) // most_ticks)
+    positions = list(range(0, len(ticks), step))
+    return {"tickvals": positions, "ticktext": ticks[::step], "showgrid": False, **axis}
+
+
+def thinned_cloud(points: Floats, share: float) -> Ints:
+    """The positions of about `share` of the points: an even sample, and the outermost."""
+    if share >= 1 or not len(points):
+        return np.arange(len(points))
+    count = int(np.ceil(share * len(points)))
+    reach = np.abs(points - np.median(points, axis=0)) / np.maximum(points.std(axis=0), 1e-300)
+    outermost = np.argsort(-reach.max(axis=1))[: 1 + count // 20]
+    return np.union1d(outermost, np.random.default_rng(0).choice(len(points), count, False))
+
+
+def sample_note(shown: int, rows: int) -> dict[str, str]:
+    return {"text": f"{shown:,} of {rows:,} rows, the outermost among them" if shown < rows else ""}

@@ -27,3 +27,8 @@ def kernel(function: F) -> F:
 def helper(function: F) -> F:
     """A part of a kernel. Python cannot call it, which makes it quicker to compile."""
     return cast(F, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def inlined(function: F) -> F:
+    """A helper that is copied into its callers, so that a loop over it can be vectorised."""
+    return cast(F, numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function))

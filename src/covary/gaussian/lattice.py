@@ -1,0 +1,129 @@
+"""The probability of one box in three or more dimensions, by a randomly shifted lattice rule."""
+
+import math
+from functools import cache
+
+import numpy as np
+
+from covary.errors import ConvergenceError
+from covary.kernels.separation import TILE, log_sums, pulls, separate
+from covary.threads import thread_map
+from covary.typing import Floats, Ints
+
+MAX_COLUMNS = 2000
+
+_COPIES = 12
+_STANDARD_ERRORS = 4.5  # Student's t with 11 degrees of freedom passes this once in 1,000.
+_RELATIVE_TOLERANCE = 0.005
+_MOST_SMOOTHED = 5  # In more dimensions, smoothing adds more variance than it removes.
+# Work is counted in draws of one coordinate.
+_THREADED_WORK = 5e4
+_MOST_WORK = 1e10
+
+# From tools/lattice_generator.py. Higher bits and later components are random.
+_BITS = 20
+_GENERATOR = (
+    1, 433461, 804473, 779705, 412405, 884381, 1709, 485013, 829457, 770701, 864325, 436793,
+    376813, 773557, 495305, 384601, 500773, 692457, 211425, 184465, 761033, 698329, 119545, 743533,
+    1044489, 417381, 50025, 830673, 689701, 338197, 707013, 618413, 961957, 677057, 124433, 609153,
+    628653, 890077, 686505, 730785, 908397, 649089, 846817, 200893, 880809, 28009, 1021057, 964053,
+    362769, 784069, 98689, 571661, 703061, 15869, 739265, 985953, 162193, 534681, 500609, 820105,
+    548649, 762349, 623221, 372473,
+)  # fmt: skip
+
+
+def log_box(root: Floats, lower: Floats, upper: Floats, tolerance: float) -> tuple[float, float]:
+    """log P(lower < root @ z < upper) and its error, for a root with rows of length 1."""
+    factor, bounds, levels = separate(np.array(root, order="C"), lower, upper)
+    rank = levels[-1] + 1
+    tilt = _minimax_tilt(factor, bounds, levels)[:rank]
+    generator, shifts = (part[..., :rank] for part in _lattice())
+    smoothed = bool(rank - 1 <= _MOST_SMOOTHED)  # The last coordinate is integrated exactly.
+    point_work = _COPIES * len(levels) * (1 + rank / 200)
+
+    def integrate(count: int, offset: float) -> Floats:
+        def some(origins: Floats) -> Floats:
+            return log_sums(factor, bounds, levels, tilt, steps, origins, count, smoothed)
+
+        steps, origins = generator % count / count, shifts + generator * offset / count % 1
+        if count * point_work < _THREADED_WORK:
+            return some(origins)
+        return np.concatenate(list(thread_map(some, origins.reshape(-1, 2, rank))))
+
+    count = 4 * TILE
+    sums = integrate(count, 0.0)
+    if sums.max() == -np.inf and _misses_support(root, lower, upper):
+        return -np.inf, 0.0
+    while True:
+        log_p, error = _pooled(sums - math.log(count))
+        if not smoothed:  # The copies agree if all have missed a small region, so allow for one.
+            error = max(error, 3 / (_COPIES * count))
+        if error <= _RELATIVE_TOLERANCE and error * math.exp(log_p) <= tolerance:
+            return log_p, error
+        if 2 * count * point_work > _MOST_WORK:
+            raise ConvergenceError(
+                f"after {_COPIES * count:,} points the probability is {math.exp(log_p):.6g} "
+                f"(log {log_p:.6g}) with a relative error of {error:.2g}; "
+                "raise `tolerance`, or bound fewer columns"
+            )
+        sums = np.logaddexp(sums, integrate(count, 0.5))  # The points halfway between.
+        count *= 2
+
+
+def _misses_support(root: Floats, lower: Floats, upper: Floats) -> bool:
+    from scipy.optimize import milp  # Slow to import, and seldom needed.
+
+    margin = 1e-6  # A box that only touches the support has no probability either.
+    inside = root, lower + margin, upper - margin
+    return not milp(np.zeros(root.shape[1]), constraints=inside, bounds=(-np.inf, np.inf)).success
+
+
+def _pooled(estimates: Floats) -> tuple[float, float]:
+    """The log of the copies' mean, and its relative error."""
+    top = estimates.max()
+    if top == -np.inf:
+        return top, np.inf
+    ratios = np.exp(estimates - top)
+    mean = ratios.sum() / _COPIES
+    spread = math.dist(ratios / mean, [1] * _COPIES) / math.sqrt(_COPIES * (_COPIES - 1))
+    return top + math.log(mean), _STANDARD_ERRORS * spread
+
+
+@cache
+def _lattice() -> tuple[Ints, Floats]:
+    random = np.random.default_rng(0)
+    generator = random.integers(1 << 32, size=MAX_COLUMNS) | 1
+    designed = generator[: len(_GENERATOR)]
+    designed += _GENERATOR - designed % (1 << _BITS)
+    return generator, random.random((_COPIES, MAX_COLUMNS))
+
+
+def _minimax_tilt(factor: Floats, bounds: Floats, levels: Ints) -> Floats:
+    """The means to draw around that make the largest weight least (Botev, 2017).
+
+    At that saddle point, shifts = (F F' - I) m, where m holds the means of standard normals within
+    `bounds - shifts`. Any tilt leaves the integral as it is, so a rough solution does no harm.
+    """
+    identity = np.eye(len(levels))
+    whole = factor.copy()
+    whole[np.arange(len(levels)), levels] = 1
+    coupling = whole @ whole.T - identity
+    shifts = np.zeros(len(levels))
+    means, variances = pulls(bounds, shifts)
+    residual = coupling @ means
+    for _ in range(50):
+        size = residual @ residual
+        if size < 1e-4:
+            break
+        step = np.linalg.solve(identity + coupling * (1 - 1e-12 - variances), residual)
+        for _ in range(30):
+            trial = pulls(bounds, shifts + step)
+            residual = coupling @ trial[0] - shifts - step
+            if residual @ residual < size:
+                break
+            step /= 2
+        else:
+            break
+        shifts, (means, variances) = shifts + step, trial
+    tilt: Floats = means @ factor
+    return tilt

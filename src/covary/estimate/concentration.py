@@ -1,0 +1,246 @@
+"""The search for the rows whose covariance has the least determinant.
+
+A concentration step fits some rows and then takes those nearest to that fit, which never raises
+the determinant (Rousseeuw and Van Driessen, 1999). The steps find only a local minimum, so it is
+the starts that matter.
+"""
+
+import math
+from collections.abc import Iterable
+from functools import reduce
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg.lapack import dtrtri
+
+from covary.threads import single_threaded_blas, thread_map
+from covary.typing import Bools, Floats
+
+# Both are in typical deviations. They keep distances finite when the rows lie on a hyperplane or
+# some are absurd, and they serve only to rank rows: neither reaches a fitted Gaussian.
+_LEAST_VARIANCE = 1e-10
+_FURTHEST = 1e8
+
+_SCOUTING_ROWS = 1_500
+_MOST_SUBSETS = 5_000
+_MOST_STEPS = 30
+_SETTLED = 1e-3
+_CLEARLY = 2.0
+
+
+class Ellipsoid(NamedTuple):
+    """A fit to standardised rows."""
+
+    mean: Floats
+    cov: Floats
+    whitener: Floats
+    """Upper triangular, with precision = whitener @ whitener.T."""
+
+    @classmethod
+    def around(cls, rows: Floats, spread: Floats) -> "Ellipsoid":
+        mean = rows.mean(axis=0)
+        centred = rows - mean
+        cov = (centred.T @ centred + spread) / len(rows)
+        floor = np.diag(_LEAST_VARIANCE * (1 + cov.diagonal()))
+        return cls(mean, cov, dtrtri(np.linalg.cholesky(cov + floor).T)[0])
+
+    @property
+    def logdet(self) -> float:
+        return -2 * float(np.log(self.whitener.diagonal()).sum())
+
+    @property
+    def freedom(self) -> Floats:
+        """What each column adds to the rank: 1, or 0 if constant, or 1/2 for each of two twins."""
+        precisions = (self.whitener**2).sum(axis=1)
+        return np.asarray(1 - _LEAST_VARIANCE * (1 + self.cov.diagonal()) * precisions)
+
+    def measure(self, rows: Floats, counted: Bools | None = None) -> tuple[Floats, Floats, Floats]:
+        """The rows centred and filled, their squared distances, and the summed covariance of the
+        gaps in the `counted` rows. A row with gaps gets the distance of as rare a complete row.
+        """
+        centred, spread = rows - self.mean, np.zeros_like(self.cov)
+        gaps = np.isnan(rows)
+        if incomplete := gaps.any():
+            from covary.kernels.gaps import fill_gaps
+
+            weights = np.zeros(len(rows)) + (0 if counted is None else counted)
+            unused = np.empty(len(rows)), np.empty(len(rows), np.int64)
+            precision = self.whitener @ self.whitener.T
+            fill_gaps(centred, precision, weights, *unused, spread, np.empty((0, 0)))
+        white = centred @ self.whitener
+        distances = np.einsum("ij,ij->i", white, white)
+        if incomplete:
+            freedom = self.freedom
+            distances = _as_rare(distances, np.maximum(~gaps @ freedom, 1), max(freedom.sum(), 1))
+        return centred, distances, spread
+
+
+class Subset(NamedTuple):
+    """Some rows, with their fit and every row's squared distance from it."""
+
+    trusted: Bools
+    fit: Ellipsoid
+    distances: Floats
+
+
+class Units(NamedTuple):
+    """Each column's median, and its typical deviation from that."""
+
+    centre: Floats
+    scale: Floats
+
+    @classmethod
+    def of(cls, values: Floats) -> "Units":
+        centre = _medians(values)
+        deviations = np.abs(values - centre)
+        deviations[deviations == 0] = np.nan  # Or a column that mostly holds one value has none.
+        # In a constant column any change is a large one, and in an empty column none is.
+        scale = np.maximum(_medians(deviations), np.spacing(np.abs(centre)) + 1e-150)
+        return cls(centre, np.where(np.isnan(values).all(axis=0), np.inf, scale))
+
+    def standardise(self, values: Floats) -> Floats:
+        with np.errstate(over="ignore"):
+            rows = np.subtract(values, self.centre, order="C") / self.scale
+        return np.asarray(np.clip(rows, -_FURTHEST, _FURTHEST, out=rows))
+
+
+def concentrate(rows: Floats, size: int) -> Subset:
+    """`size` of the standardised rows, which lie at a local minimum of the determinant.
+
+    Rows may have gaps, but none may be empty. They are best left in time order.
+    """
+    count, dim = rows.shape
+    if count <= 25 and math.comb(count, size) <= _MOST_SUBSETS and not np.isnan(rows).any():
+        return _descend(rows, size, _best_of_all(rows, size), 0, None)
+    scouts, most = rows, max(_SCOUTING_ROWS, 5 * dim)
+    if count > most:
+        scouts = rows[np.sort(np.random.default_rng(0).choice(count, most, replace=False))]
+    share_of_scouts = size * len(scouts) // count
+
+    def grown(core: Subset) -> Subset:
+        return _descend(rows, size, _nearest(core.fit.measure(rows)[1], size), 0, core.fit)
+
+    with single_threaded_blas():
+        # Half of the rows leave more room to shed a cluster than the whole share does.
+        core = _search(scouts, min(share_of_scouts, (len(scouts) + dim + 1) // 2))
+        subset = grown(core)
+        if core.fit.freedom.sum() < subset.fit.freedom.sum() - 0.5:
+            subset = grown(_search(scouts, share_of_scouts))  # The half lay on a plane of its own.
+        return _better(subset, _settled(rows, size, subset))
+
+
+def _best_of_all(rows: Floats, size: int) -> Bools:
+    subsets = np.array(list(combinations(range(len(rows)), size)))
+    centred = rows[subsets] - rows[subsets].mean(axis=1, keepdims=True)
+    covs = centred.swapaxes(1, 2) @ centred / size
+    covs += _LEAST_VARIANCE * (1 + covs) * np.eye(rows.shape[1])
+    return np.isin(np.arange(len(rows)), subsets[np.linalg.slogdet(covs)[1].argmin()])
+
+
+def _search(rows: Floats, size: int) -> Subset:
+    def best_from(starts: Iterable[Bools], fit: Ellipsoid | None = None) -> Subset:
+        tried = thread_map(lambda start: _descend(rows, size, start, 2, fit), starts)
+        return reduce(_better, tried)
+
+    quarters = np.arange(len(rows)) * 4 // len(rows)
+    starts = [quarters != left_out for left_out in range(5)]  # The fifth leaves nothing out.
+    starts.append(_nearest(np.nanmean(rows**2, axis=1), size))
+    best = _settled(rows, size, best_from(starts))
+    for _ in range(5):
+        rival = best_from(_splits(rows, size, best))
+        if _better(best, rival) is rival:
+            rival = _settled(rows, size, rival)
+        if _better(best, rival) is best:
+            break
+        best = rival
+    return best
+
+
+def _better(held: Subset, rival: Subset) -> Subset:
+    """The subset with the smaller determinant, unless it is stretched along one direction.
+
+    On heavy-tailed data, trimming the tails of every column can lower the determinant more than
+    dropping a biased sensor's rows does, though those rows spoil the fit far more.
+    """
+    relative = np.linalg.solve(held.fit.whitener, rival.fit.whitener)
+    squeezes = np.linalg.eigvalsh(relative.T @ relative)  # Of the rival's variances, over held's.
+    if squeezes[-1] * squeezes[0] > _CLEARLY:
+        return rival
+    if squeezes[-1] * squeezes[0] < 1 / _CLEARLY:
+        return held
+    return rival if rival.fit.logdet < held.fit.logdet - _SETTLED else held
+
+
+def _settled(rows: Floats, size: int, subset: Subset) -> Subset:
+    return _descend(rows, size, _nearest(subset.distances, size), _MOST_STEPS, subset.fit)
+
+
+def _descend(rows: Floats, size: int, trusted: Bools, steps: int, fit: Ellipsoid | None) -> Subset:
+    """Take concentration steps. With gaps, each is also a step of EM."""
+    if fit is None:
+        # Gaps start at the median with a generous variance, or a sparse column's rows would go.
+        unknown = np.diag(3.0 * np.isnan(rows[trusted]).sum(axis=0))
+        fit = Ellipsoid.around(np.nan_to_num(rows[trusted]), unknown)
+    else:
+        centred, _, spread = fit.measure(rows[trusted], trusted[trusted])
+        fit = Ellipsoid.around(centred + fit.mean, spread)
+    centred, distances, spread = fit.measure(rows, trusted)
+    for _ in range(steps):
+        spread *= size / trusted.sum()
+        trusted, last = _nearest(distances, size), fit
+        fit = Ellipsoid.around(centred[trusted] + last.mean, spread)
+        centred, distances, spread = fit.measure(rows, trusted)
+        if abs(fit.logdet - last.logdet) < _SETTLED:
+            break
+    return Subset(trusted, fit, distances)
+
+
+def _splits(rows: Floats, size: int, subset: Subset) -> list[Bools]:
+    """Starts that cut off a cluster which the fit has swallowed.
+
+    A sensor that is biased in a fifth of the rows stretches the fit until those rows look usual.
+    Along one direction they still stand apart, and there `size` rows fit in a short interval. The
+    directions tried are the columns, their residuals given the rest, and those of greatest
+    skewness and of extreme kurtosis.
+    """
+    fit, dim = subset.fit, rows.shape[1]
+    centred = fit.measure(rows)[0]
+    white = centred @ fit.whitener
+    core, distances = white[subset.trusted], subset.distances[subset.trusted]
+    _, kurtosis = np.linalg.eigh((core.T * distances) @ core)
+    shapely = np.vstack([distances @ core, kurtosis.T[[0, -1]]])
+    directions = np.vstack([np.linalg.inv(fit.whitener).T, fit.whitener, shapely])
+    lengths = np.linalg.norm(directions, axis=1, keepdims=True)
+    along = (directions / np.maximum(lengths, 1e-300)) @ white.T
+    # Filled cells would crowd the middle of their own column's directions.
+    gaps = np.tile(np.isnan(rows).T, (2, 1))
+    along[: 2 * dim][gaps] = np.random.default_rng(0).standard_normal(gaps.sum())
+
+    ordered = np.sort(along, axis=1)
+    widths = ordered[:, size - 1 :] - ordered[:, : len(rows) - size + 1]
+    firsts, narrowest = widths.argmin(axis=1), widths.min(axis=1)
+    narrowest[along[:, subset.trusted].var(axis=1) < 0.01] = np.inf  # Already an exact fit.
+    return [
+        _nearest(np.abs(along[k] - ordered[k, firsts[k]] - widths[k, firsts[k]] / 2), size)
+        for k in np.argsort(narrowest, kind="stable")[:3]
+    ]
+
+
+def _nearest(distances: Floats, size: int) -> Bools:
+    chosen = np.zeros(len(distances), bool)
+    chosen[np.argpartition(distances, size - 1)[:size]] = True
+    return chosen
+
+
+def _medians(values: Floats) -> Floats:
+    """Each column's median, gaps aside; zero for an empty column."""
+    ordered, counts = np.sort(values.T, axis=1), (~np.isnan(values)).sum(axis=0)
+    low, high = ordered[np.arange(len(ordered)), [(counts - 1) // 2, counts // 2]]
+    return np.nan_to_num(low / 2 + high / 2)
+
+
+def _as_rare(distances: Floats, freedom: Floats, rank: float) -> Floats:
+    """Match chi-square tails by the cube root, which is nearly normal (Wilson and Hilferty)."""
+    scores = (np.cbrt(distances / freedom) - 1 + 2 / (9 * freedom)) * np.sqrt(freedom / rank)
+    return np.asarray(rank * (scores + 1 - 2 / (9 * rank)) ** 3)

@@ -1,0 +1,239 @@
+"""Block coordinate descent for the graphical lasso, on the correlation scale.
+
+`sample` is the correlation matrix S and `model` the estimate W, which stays positive definite.
+Entry (i, j) has the penalty `reach[i] * reach[j]`. A sweep regresses each column on the others by
+the lasso, and keeps the regressions as the three arrays of a compressed sparse row matrix.
+"""
+
+import numpy as np
+
+from covary.kernels.jit import helper, kernel
+from covary.kernels.simd import LANES, VECTOR_BYTES, load, multiply_add, splat, store
+from covary.typing import Floats, Ints
+
+Sparse = tuple[Ints, Ints, Floats]
+"""Where each row starts, and the entries' columns and values."""
+
+# Writing a column of W touches every row, so rows are mirrored into columns this many at a time.
+_PANEL = 16
+_FEWEST_ADDED = 8
+
+
+@helper
+def _coordinate_pass(gram: Floats, slack: Floats, penalty: Floats, slopes: Floats) -> float:
+    """Minimise over each slope in turn, keeping slack = target - gram @ slopes."""
+    largest = 0.0
+    length, totals = gram.strides[0], np.int64(slack.ctypes.data)
+    for a in range(len(gram)):
+        free = slack[a] + slopes[a]
+        new = free - min(max(free, -penalty[a]), penalty[a])
+        step = slopes[a] - new
+        if step != 0:
+            slopes[a] = new
+            largest = max(largest, abs(step))
+            row, factor = np.int64(gram.ctypes.data) + a * length, splat(step)
+            for at in range(0, length, VECTOR_BYTES):
+                store(totals + at, multiply_add(factor, load(row + at), load(totals + at)))
+    return largest
+
+
+@helper
+def _newton_step(gram: Floats, slack: Floats, penalty: Floats, slopes: Floats) -> bool:
+    """Solve exactly for the present signs, but stop where a slope reaches zero. True if none did."""
+    support, size = np.empty(len(gram), np.int64), 0
+    for a in range(len(gram)):
+        support[size] = a
+        size += slopes[a] != 0
+    root, step = np.empty((size, size)), np.empty(size)
+    for i in range(size):
+        a = support[i]
+        for j in range(i + 1):
+            rest = gram[a, support[j]]
+            for k in range(j):
+                rest -= root[i, k] * root[j, k]
+            if i == j and rest <= 0:
+                return True
+            root[i, j] = rest * root[j, j] if j < i else 1 / np.sqrt(rest)
+        rest = slack[a] - np.copysign(penalty[a], slopes[a])
+        for k in range(i):
+            rest -= root[i, k] * step[k]
+        step[i] = rest * root[i, i]
+    length, blocking = 1.0, -1
+    for i in range(size - 1, -1, -1):
+        step[i] *= root[i, i]
+        for k in range(i):
+            step[k] -= root[i, k] * step[i]
+        room = -slopes[support[i]] / step[i]
+        if 0 < room < length:
+            length, blocking = room, i
+    for i in range(size):
+        a = support[i]
+        move = -slopes[a] if i == blocking else length * step[i]
+        slopes[a] += move
+        for b in range(len(gram)):
+            slack[b] -= move * gram[a, b]
+    return blocking < 0
+
+
+@helper
+def _lasso(
+    sample: Floats,
+    model: Floats,
+    reach: Floats,
+    column: int,
+    active: Ints,
+    slopes: Floats,
+    tolerance: float,
+) -> None:
+    """Regress a column on the `active` ones, starting from `slopes`."""
+    size = len(active)
+    width = -(-size // LANES) * LANES
+    gram, slack, penalty = np.empty((size, width)), np.empty(width), np.empty(size)
+    for a in range(size):
+        row, fitted = active[a], 0.0
+        for b in range(size):
+            gram[a, b] = model[row, np.uint64(active[b])]
+            fitted += gram[a, b] * slopes[b]
+        for b in range(size, width):
+            gram[a, b] = slack[b] = 0.0
+        slack[a], penalty[a] = sample[column, row] - fitted, reach[column] * reach[row]
+    for _ in range(50):
+        # Passes crawl on collinear columns, so they get only as long as a factorisation takes.
+        for _ in range(8 + size // 4):
+            if _coordinate_pass(gram, slack, penalty, slopes) <= tolerance:
+                return
+        while not _newton_step(gram, slack, penalty, slopes):
+            pass
+
+
+@helper
+def _combine(matrix: Floats, rows: Ints, factors: Floats, out: Floats) -> None:
+    """out = factors @ matrix[rows]"""
+    for i in range(len(out)):
+        out[i] = 0.0
+    last = len(rows) - 1
+    for a in range(0, len(rows), 4):
+        p, q = matrix[rows[a]], matrix[rows[min(a + 1, last)]]
+        r, s = matrix[rows[min(a + 2, last)]], matrix[rows[min(a + 3, last)]]
+        w = factors[a]
+        x = factors[a + 1] if a + 1 <= last else 0.0
+        y = factors[a + 2] if a + 2 <= last else 0.0
+        z = factors[a + 3] if a + 3 <= last else 0.0
+        for i in range(len(out)):
+            out[i] += w * p[i] + x * q[i] + y * r[i] + z * s[i]
+
+
+@helper
+def _admit(excess: Floats, active: Ints, slopes: Floats, size: int, tolerance: float) -> int:
+    """Append the columns that break their bound most, at most doubling the active set."""
+    for a in range(size):
+        excess[active[a]] = 0.0
+    end, most = size, size + max(_FEWEST_ADDED, size)
+    for i in range(len(excess)):
+        if excess[i] > tolerance:
+            place = min(end, most - 1)
+            while place > size and excess[active[place - 1]] < excess[i]:
+                active[place] = active[place - 1]
+                place -= 1
+            active[place] = i
+            end = min(end + 1, most)
+            if end == most:
+                tolerance = excess[active[end - 1]]
+    for a in range(size, end):
+        slopes[a] = 0.0
+    return end
+
+
+@kernel
+def sweep(
+    sample: Floats,
+    model: Floats,
+    reach: Floats,
+    old: Sparse,
+    new: Sparse,
+    diagonal: Floats,
+    tolerance: float,
+) -> float:
+    """Update every column of `model` once. Returns the sum of the squared changes.
+
+    `new` receives the regressions, and `diagonal` the precision's diagonal.
+    """
+    dim = len(sample)
+    fitted, excess = np.empty(dim), np.empty(dim)
+    change = 0.0
+    for j in range(dim):
+        panel = j - j % _PANEL
+        panel_end = min(panel + _PANEL, dim)
+        active, slopes = new[1][new[0][j] :], new[2][new[0][j] :]
+        size = old[0][j + 1] - old[0][j]
+        for a in range(size):
+            active[a], slopes[a] = old[1][old[0][j] + a], old[2][old[0][j] + a]
+        while True:
+            for a in range(size):
+                for p in range(panel, j):
+                    model[active[a], p] = model[p, active[a]]
+            _lasso(sample, model, reach, j, active[:size], slopes, tolerance)
+            kept = 0
+            for a in range(size):
+                active[kept], slopes[kept] = active[a], slopes[a]
+                kept += slopes[a] != 0
+            _combine(model, active[:kept], slopes, fitted)
+            fitted[j] = 1.0
+            broken, own = 0, reach[j]
+            for i in range(dim):
+                excess[i] = abs(sample[j, i] - fitted[i]) - own * reach[i]
+                broken += excess[i] > tolerance
+            size = _admit(excess, active, slopes, kept, tolerance) if broken else kept
+            if size == kept:
+                break
+        new[0][j + 1] = new[0][j] + size
+        unexplained = 1.0
+        for a in range(size):
+            unexplained -= slopes[a] * fitted[active[a]]
+        diagonal[j] = 1 / unexplained
+        for i in range(dim):
+            change += (fitted[i] - model[j, i]) ** 2
+            model[j, i] = fitted[i]
+        for p in range(panel, panel_end):
+            model[p, j] = fitted[p]
+        if j + 1 == panel_end:
+            for i in range(dim):
+                for p in range(panel, panel_end):
+                    model[i, np.uint64(p)] = model[np.uint64(p), i]
+    return change
+
+
+@kernel
+def squared_residual(sample: Floats, model: Floats, reach: Floats, precision: Sparse) -> float:
+    """Move W into its bounds, and onto them where P has an edge. Returns |P W - I|^2."""
+    starts, columns, values = precision
+    dim = len(sample)
+    for j in range(dim):
+        own = reach[j]
+        for i in range(dim):
+            bound = own * reach[i]
+            model[j, i] = min(max(model[j, i], sample[j, i] - bound), sample[j, i] + bound)
+        for a in range(starts[j], starts[j + 1]):
+            i = columns[a]
+            model[j, i] = sample[j, i] + np.copysign(own * reach[i], values[a])
+        model[j, j] = 1.0
+    product, total = np.empty(dim), 0.0
+    for j in range(dim):
+        _combine(model, columns[starts[j] : starts[j + 1]], values[starts[j] :], product)
+        product[j] -= 1.0
+        for i in range(dim):
+            total += product[i] ** 2
+    return total
+
+
+@kernel
+def pull_into_bounds(sample: Floats, model: Floats, reach: Floats) -> None:
+    """Move W straight towards S until it is within bounds, which keeps it positive definite."""
+    share = 1.0
+    for j in range(len(sample)):
+        for i in range(j):
+            if share * abs(model[j, i] - sample[j, i]) > reach[j] * reach[i]:
+                share = reach[j] * reach[i] / abs(model[j, i] - sample[j, i])
+    for j in range(len(sample)):
+        for i in range(len(sample)):
+            model[j, i] = sample[j, i] + share * (model[j, i] - sample[j, i])

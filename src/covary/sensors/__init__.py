@@ -1,0 +1,1 @@
+"""Sensor tables: monitoring, and filling gaps."""

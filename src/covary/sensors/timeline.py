@@ -1,0 +1,172 @@
+"""Row order and time. Times are microseconds since 1970, or `NO_TIME`."""
+
+import re
+from collections.abc import Iterator, Sequence
+from datetime import datetime, timedelta
+
+import numpy as np
+
+from covary.errors import ParameterError
+from covary.tables import Block, Table, sources
+from covary.tables.batches import NO_TIME, ArrayBatch, Batch, Schema
+from covary.typing import Bools, Floats, Ints, Name
+
+BREAK = 1.5
+"""Rows further apart than this many sampling steps are not neighbours."""
+
+_MOST_SORTED_CELLS = 1 << 25
+_STRETCHES = 10
+_SEPARATORS = 3
+_TIME = "covary.time"
+_EPOCH = datetime(1970, 1, 1)
+
+
+def as_datetime(time: int) -> datetime | None:
+    return None if time == NO_TIME else _EPOCH + timedelta(microseconds=int(time))
+
+
+def sampling_step(times: Ints | None) -> int:
+    """The usual time from one row to the next, or 0 if there is none."""
+    steps = np.zeros(0) if times is None else np.diff(times[times != NO_TIME])
+    steps = steps[steps > 0]
+    return int(np.median(steps)) if len(steps) else 0
+
+
+def breaks(times: Ints, step: int) -> Bools:
+    """True where a row does not follow the one before. A repeated or unknown time is no break."""
+    known, elapsed = times != NO_TIME, np.diff(times)
+    broken = np.ones(len(times), bool)
+    broken[1:] = known[1:] & known[:-1] & (step > 0) & ((elapsed < 0) | (elapsed > BREAK * step))
+    return broken
+
+
+def time_order(times: Ints) -> Ints | None:
+    """The stable order by time, or None if the rows are in it. A row with no time stays behind
+    the one before it.
+    """
+    latest = np.maximum.accumulate(np.where(times == NO_TIME, 0, np.arange(len(times))))
+    times = times[latest]
+    return None if (times[1:] >= times[:-1]).all() else np.argsort(times, kind="stable")
+
+
+def in_time_order(table: Table) -> tuple[Table, Ints | None]:
+    """The table sorted by time, and where each of its rows came from (None if none moved).
+
+    A table too large for memory keeps its order, and each step back in time is then a break.
+    """
+    if table.time_column is None or table.rows * table.dim > _MOST_SORTED_CELLS:
+        return table, None
+    times = table.times()
+    if times is None or (order := time_order(times)) is None:
+        return table, None
+    batch = _TimedBatch(table.to_numpy()[order], table.columns, times[order])
+    return Table(sources.in_memory(batch)), order
+
+
+def times_of(block: Block) -> Ints:
+    return np.full(block.cells.rows, NO_TIME) if block.times is None else block.times
+
+
+def stretches(table: Table, rows: int) -> tuple[Floats, Ints]:
+    """The values and times of about this many rows: all, or ten runs spread over the table.
+
+    Empty rows part the runs, so that no lag joins two of them.
+    """
+    count = 1 if table.rows <= rows else _STRETCHES
+    length = min(table.rows, rows // count)
+    starts = np.linspace(0, table.rows - length, count).astype(int).tolist()
+
+    def pieces(block: Block) -> list[tuple[Floats, Ints]]:
+        found = []
+        for start in starts:
+            first, end = start - block.start, start + length - block.start
+            if first < block.cells.rows and end > 0:
+                if first >= 0 and start:
+                    gap = np.full((_SEPARATORS, table.dim), np.nan)
+                    found.append((gap, np.full(_SEPARATORS, NO_TIME)))
+                part = block.between(max(first, 0), min(end, block.cells.rows))
+                part.require_finite(table.columns)
+                found.append((part.values.copy(), times_of(part).copy()))
+        return found
+
+    nothing = np.empty((0, table.dim)), np.empty(0, np.int64)
+    values, times = zip(nothing, *table.reduce(pieces), strict=True)
+    return np.concatenate(values), np.concatenate(times)
+
+
+def during(table: Table, period: str) -> Table:
+    """The rows within `START..END`: ISO dates or times, or row numbers counted from 1.
+
+    Both ends are included, a date with its whole day. Either may be left out.
+    """
+    by_row = bool(re.fullmatch(r"[\d\s]*\.\.[\d\s]*", period))
+    if not by_row and table.time_column is None:
+        raise ParameterError("the table has no time column; give the period as rows, like 1..400")
+    try:
+        first, last = (end.strip() for end in period.split(".."))
+        low = NO_TIME + 1 if not first else int(first) if by_row else _microseconds(first)
+        high = -(NO_TIME + 1) if not last else int(last) if by_row else _microseconds(last, True)
+    except ValueError:
+        raise ParameterError(
+            f"cannot read the period {period!r}; write it like 2024-01-08..2024-02-04 or 1..400"
+        ) from None
+
+    def batches(_: Sequence[Name] | None) -> Iterator[Batch]:
+        for block in table.blocks():
+            times = times_of(block)
+            keys = np.arange(len(times)) + block.start + 1 if by_row else times
+            if (inside := (keys >= low) & (keys <= high)).any():
+                yield _TimedBatch(block.values[inside], table.columns, times[inside])
+
+    chosen = Table(sources.Source(Schema(table.columns, (_TIME,), _TIME), batches))
+    if not chosen.rows:
+        raise ParameterError(f"no row falls within {period!r}; choose a period inside the table")
+    return chosen
+
+
+def is_serial(values: Floats) -> bool:
+    """Whether some column clearly depends on its value in the row before."""
+    centred = _centred(values)
+    pairs = (centred[1:] != 0) & (centred[:-1] != 0)
+    products, squares = centred[1:] * centred[:-1], centred[1:] ** 2 + centred[:-1] ** 2
+    correlation = 2 * products.sum(axis=0) / np.maximum((squares * pairs).sum(axis=0), 1e-300)
+    # A few large neighbours can make any correlation, so its error is taken from the products.
+    error = np.sqrt((products**2).sum(axis=0))
+    return bool(((np.abs(correlation) > 0.25) & (np.abs(products.sum(axis=0)) > 4 * error)).any())
+
+
+def effective_rows(values: Floats) -> Floats:
+    """n / (1 + 2 sum of autocorrelations up to the first non-positive one), for each column."""
+    rows = len(values)
+    spectrum = np.fft.rfft(_centred(values).T, 1 << (2 * rows).bit_length())
+    sums = np.fft.irfft(spectrum.real**2 + spectrum.imag**2)[:, :rows]
+    kept = np.logical_and.accumulate(sums > 0, axis=1)
+    lengths = 2 * (sums * kept).sum(axis=1) / np.maximum(sums[:, 0], 1e-300) - 1
+    return np.asarray((~np.isnan(values)).sum(axis=0) / np.maximum(lengths, 1))
+
+
+def _centred(values: Floats) -> Floats:
+    """Less each column's mean, with zero in the gaps."""
+    seen = ~np.isnan(values)
+    mean = np.where(seen, values, 0).sum(axis=0) / np.maximum(seen.sum(axis=0), 1)
+    return np.where(seen, values - mean, 0)
+
+
+def _microseconds(text: str, end_of_day: bool = False) -> int:
+    moment = datetime.fromisoformat(text)
+    since = moment.replace(tzinfo=None) - (moment.utcoffset() or timedelta()) - _EPOCH
+    if end_of_day and len(text) <= len("2024-01-08"):
+        since += timedelta(days=1, microseconds=-1)
+    return since // timedelta(microseconds=1)
+
+
+class _TimedBatch(ArrayBatch):
+    def __init__(self, values: Floats, columns: Sequence[Name], times: Ints) -> None:
+        super().__init__(values, columns)
+        self._times = times
+
+    def schema(self) -> Schema:
+        return Schema(self.columns, (_TIME,), _TIME)
+
+    def times(self, column: Name) -> Ints:
+        return self._times

@@ -27,6 +27,7 @@ class _VectorType(types.Type):  # type: ignore[misc]
 
 
 _VECTOR = _VectorType()
+_QUAD = types.UniTuple(_VECTOR, 4)
 register_model(_VectorType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _DOUBLES))
 
 
@@ -39,8 +40,14 @@ def _instruction(result: Any, *arguments: Any) -> Callable[[Any], Any]:
 
         typed = result(*arguments), generate
         # Numba counts a typing function's parameters, so each arity needs its own.
-        by_arity = (lambda _, a: typed, lambda _, a, b: typed, lambda _, a, b, c: typed)
-        return intrinsic(by_arity[len(arguments) - 1])
+        by_arity = {
+            1: lambda _, a: typed,
+            2: lambda _, a, b: typed,
+            3: lambda _, a, b, c: typed,
+            4: lambda _, a, b, c, d: typed,
+            5: lambda _, a, b, c, d, e: typed,
+        }
+        return intrinsic(by_arity[len(arguments)])
 
     return define
 
@@ -51,6 +58,14 @@ def _read(builder: Any, address: Any, kind: Any) -> Any:
 
 def _write(builder: Any, address: Any, value: Any) -> None:
     builder.store(value, builder.inttoptr(address, value.type.as_pointer()), align=1)
+
+
+def _nth(builder: Any, address: Any, gap: Any, n: int) -> Any:
+    return builder.add(address, builder.mul(gap, gap.type(n)))
+
+
+def _pack(builder: Any, values: Any) -> Any:
+    return cgutils.pack_array(builder, list(values))
 
 
 def _shuffle(builder: Any, first: Any, second: Any, picks: list[int]) -> Any:
@@ -71,7 +86,7 @@ def peek(builder: Any, address: Any) -> Any:
 
 
 @_instruction(types.float64, types.int64)
-def peek_float32(builder: Any, address: Any) -> Any:
+def peek32(builder: Any, address: Any) -> Any:
     return builder.fpext(_read(builder, address, ir.FloatType()), ir.DoubleType())
 
 
@@ -81,7 +96,7 @@ def load(builder: Any, address: Any) -> Any:
 
 
 @_instruction(_VECTOR, types.int64)
-def load_float32(builder: Any, address: Any) -> Any:
+def load32(builder: Any, address: Any) -> Any:
     return builder.fpext(_read(builder, address, ir.VectorType(ir.FloatType(), LANES)), _DOUBLES)
 
 
@@ -90,8 +105,7 @@ def store(builder: Any, address: Any, vector: Any) -> None:
     _write(builder, address, vector)
 
 
-@_instruction(types.void, types.int64)
-def prefetch(builder: Any, address: Any) -> None:
+def _prefetch(builder: Any, address: Any) -> None:
     """Ask for a cache line ahead of its use. Any address is safe."""
     pointer = builder.inttoptr(address, cgutils.voidptr_t)
     kind = ir.FunctionType(ir.VoidType(), [pointer.type, _INT32, _INT32, _INT32])
@@ -99,11 +113,16 @@ def prefetch(builder: Any, address: Any) -> None:
     builder.call(function, [pointer, _INT32(0), _INT32(2), _INT32(1)])
 
 
-@_instruction(_VECTOR, types.float64)
-def splat(builder: Any, value: Any) -> Any:
+prefetch = _instruction(types.void, types.int64)(_prefetch)
+
+
+def _splat(builder: Any, value: Any) -> Any:
     """One number in every lane."""
     first = builder.insert_element(_DOUBLES(ir.Undefined), value, _INT32(0))
     return _shuffle(builder, first, first, [0] * LANES)
+
+
+splat = _instruction(_VECTOR, types.float64)(_splat)
 
 
 @_instruction(_VECTOR, _VECTOR, _VECTOR)
@@ -116,14 +135,16 @@ def subtract(builder: Any, first: Any, second: Any) -> Any:
     return builder.fsub(first, second)
 
 
-@_instruction(_VECTOR, _VECTOR, _VECTOR, _VECTOR)
-def multiply_add(builder: Any, first: Any, second: Any, total: Any) -> Any:
+def _multiply_add(builder: Any, first: Any, second: Any, total: Any) -> Any:
     """first * second + total"""
     product = builder.fmul(first, second, flags=["contract"])
     return builder.fadd(product, total, flags=["contract"])
 
 
-@_instruction(types.UniTuple(types.float64, 4), types.UniTuple(_VECTOR, 4))
+multiply_add = _instruction(_VECTOR, _VECTOR, _VECTOR, _VECTOR)(_multiply_add)
+
+
+@_instruction(types.UniTuple(types.float64, 4), _QUAD)
 def sum_each(builder: Any, vectors: Any) -> Any:
     """The sums of four vectors, folded together: a third of the work of summing each alone."""
     a, b, c, d = cgutils.unpack_tuple(builder, vectors, 4)
@@ -137,23 +158,88 @@ def sum_each(builder: Any, vectors: Any) -> Any:
     return cgutils.pack_array(builder, [builder.extract_element(sums, _INT32(i)) for i in range(4)])
 
 
-@_instruction(types.UniTuple(_VECTOR, LANES), types.int64, types.int64)
-def load_transposed(builder: Any, address: Any, stride: Any) -> Any:
-    """The columns of the square whose rows start `stride` bytes apart."""
-    return _transposed(builder, address, stride, ir.DoubleType())
+def _transposition(element: Any) -> Any:
+    """Read a square of `element`s, subtract `origin` from each row, and write its transpose."""
+
+    @_instruction(types.void, types.int64, types.int64, _VECTOR, types.int64, types.int64)
+    def emit(builder: Any, source: Any, stride: Any, origin: Any, target: Any, pitch: Any) -> None:
+        kind = ir.VectorType(element, LANES)
+        rows = [_read(builder, _nth(builder, source, stride, i), kind) for i in range(LANES)]
+        rows = [builder.fsub(builder.fpext(cells, _DOUBLES), origin) for cells in rows]
+        for run in (1, 2, 4)[: LANES.bit_length() - 1]:
+            for i in range(LANES):
+                if not i & run:
+                    rows[i], rows[i + run] = _interleave(builder, rows[i], rows[i + run], run)
+        for i, cells in enumerate(rows):
+            _write(builder, _nth(builder, target, pitch, i), cells)
+
+    return emit
 
 
-@_instruction(types.UniTuple(_VECTOR, LANES), types.int64, types.int64)
-def load_transposed_float32(builder: Any, address: Any, stride: Any) -> Any:
-    return _transposed(builder, address, stride, ir.FloatType())
+transpose = _transposition(ir.DoubleType())
+transpose32 = _transposition(ir.FloatType())
 
 
-def _transposed(builder: Any, address: Any, stride: Any, element: Any) -> Any:
-    starts = [builder.add(address, builder.mul(stride, stride.type(i))) for i in range(LANES)]
-    rows = [_read(builder, start, ir.VectorType(element, LANES)) for start in starts]
-    rows = [builder.fpext(row, _DOUBLES) for row in rows]
-    for run in (1, 2, 4)[: LANES.bit_length() - 1]:
-        for i in range(LANES):
-            if not i & run:
-                rows[i], rows[i + run] = _interleave(builder, rows[i], rows[i + run], run)
-    return cgutils.pack_array(builder, rows)
+@_instruction(_QUAD, types.int64)
+def load_four(builder: Any, address: Any) -> Any:
+    starts = (builder.add(address, address.type(i * VECTOR_BYTES)) for i in range(4))
+    return _pack(builder, (_read(builder, start, _DOUBLES) for start in starts))
+
+
+@_instruction(types.void, types.int64, _QUAD)
+def store_four(builder: Any, address: Any, four: Any) -> None:
+    for i, vector in enumerate(cgutils.unpack_tuple(builder, four, 4)):
+        _write(builder, builder.add(address, address.type(i * VECTOR_BYTES)), vector)
+
+
+@_instruction(_QUAD, _QUAD, _QUAD, _QUAD)
+def multiply_add_four(builder: Any, first: Any, second: Any, total: Any) -> Any:
+    """`multiply_add` on each of four vectors."""
+    each = zip(*(cgutils.unpack_tuple(builder, q, 4) for q in (first, second, total)), strict=True)
+    return _pack(builder, (_multiply_add(builder, *vectors) for vectors in each))
+
+
+def _twelve_sums(read: Any) -> Any:
+    """The inner loop of a matrix product: the sum over steps of four vectors times three.
+
+    `left` and `right` are each (address, bytes between the vectors, bytes per step), and memory at
+    `ahead` is prefetched on the way. Twelve sums, three factors and one more fill AVX2's sixteen
+    registers exactly, so the loop is spelt out: LLVM would unroll or reorder it, and spill.
+    """
+    walk = types.UniTuple(types.int64, 3)
+
+    @_instruction(types.UniTuple(_QUAD, 3), walk, walk, types.int64, types.int64)
+    def emit(builder: Any, left: Any, right: Any, steps: Any, ahead: Any) -> Any:
+        def address(walk: Any, i: int, step: Any) -> Any:
+            start, gap, stride = cgutils.unpack_tuple(builder, walk, 3)
+            return builder.add(_nth(builder, start, gap, i), builder.mul(stride, step))
+
+        zero = _DOUBLES([0.0] * LANES)
+        sums = [[cgutils.alloca_once_value(builder, zero) for _ in range(4)] for _ in range(3)]
+        with cgutils.for_range(builder, steps) as loop:
+            stride = builder.extract_value(right, 2)
+            _prefetch(builder, builder.add(ahead, builder.mul(stride, loop.index)))
+            three = [read(builder, address(right, j, loop.index)) for j in range(3)]
+            for i in range(4):
+                vector = _read(builder, address(left, i, loop.index), _DOUBLES)
+                for factor, row in zip(three, sums, strict=True):
+                    total = _multiply_add(builder, vector, factor, builder.load(row[i]))
+                    builder.store(total, row[i])
+            body = builder.block
+        _keep_rolled(builder.module, body.terminator)
+        return _pack(builder, (_pack(builder, map(builder.load, row)) for row in sums))
+
+    return emit
+
+
+def _keep_rolled(module: Any, back_edge: Any) -> None:
+    option = module.add_metadata([ir.MetaDataString(module, "llvm.loop.unroll.disable")])
+    loop = ir.values.MDValue(module, [], name=str(len(module.metadata)))
+    loop.operands = (loop, option)  # A loop's metadata must begin with itself.
+    back_edge.set_metadata("llvm.loop", loop)
+
+
+four_by_three_vectors = _twelve_sums(lambda builder, at: _read(builder, at, _DOUBLES))
+four_by_three_numbers = _twelve_sums(
+    lambda builder, at: _splat(builder, _read(builder, at, ir.DoubleType()))
+)

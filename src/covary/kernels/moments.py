@@ -1,0 +1,177 @@
+"""Sums and cross products of the complete rows of a block, in one pass."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from covary.kernels import simd
+from covary.kernels.cells import Cells
+from covary.kernels.jit import helper, kernel
+from covary.kernels.simd import LANES, VECTOR_BYTES
+from covary.kernels.tiles import load_tile, new_tile, upcoming
+from covary.typing import Floats, Ints
+
+_TILE_ROWS = 256
+# Columns this far apart fall in different cache sets, where 256 apart they would evict each other.
+_PITCH = _TILE_ROWS + 8
+# The columns of a tile that stay in the second-level cache while the others pass them.
+_PANEL = 96
+_NO_WEIGHTS = np.empty(0)
+
+
+class CentredSums(NamedTuple):
+    count: int
+    incomplete: int
+    weight: float
+    origin: Floats
+    offset: Floats
+    scatter: Floats
+
+
+def centred_sums(cells: Cells, weights: Floats | None) -> CentredSums:
+    """The mean is origin + offset. A row with an infinite cell counts as incomplete."""
+    cells = cells.readable()
+    layout, dim = cells.layout(), cells.dim
+    weights = _NO_WEIGHTS if weights is None else np.array(weights)
+    tile, origin, offset = new_tile(dim, _PITCH), np.zeros(dim), np.zeros(dim)
+    products = np.zeros((dim, dim))
+    sums = _sum_rows(layout, cells.rows, weights, tile, origin, offset, products)
+    return CentredSums(*sums, origin, offset, products)
+
+
+@kernel
+def _sum_rows(
+    layout: Ints,
+    rows: int,
+    weights: Floats,
+    tile: Floats,
+    origin: Floats,
+    offset: Floats,
+    products: Floats,
+) -> tuple[int, int, float]:
+    dim = len(origin)
+    roots, tile_sums = np.empty(_TILE_ROWS), np.empty(dim)
+    # Products are summed about an origin that must lie near the mean. It starts at the first row,
+    # which keeps a constant column exactly zero, and moves to the mean of the first tile. If the
+    # mean still ends up far away, everything is summed again about it.
+    first, moves = np.int64(0), 0
+    kept = incomplete = 0
+    weight = 0.0
+    while first < rows:
+        count = min(_TILE_ROWS, rows - first)
+        load_tile(layout, first, count, origin, tile)
+        for i in range(count):
+            roots[i] = np.sqrt(weights[first + i]) if len(weights) else 1.0
+        if len(weights) or not _sum_columns(tile, count, roots, tile_sums):
+            incomplete += _weigh_complete_rows(tile, dim, count, roots)
+            _sum_columns(tile, count, roots, tile_sums)
+        for i in range(count):
+            kept += roots[i] > 0
+        weight += _total_weight(weights, first, count, roots)
+        for j in range(dim):
+            offset[j] += tile_sums[j]
+        if moves >= 2:
+            _add_products(tile, count, products, layout, first + count)
+        first += count
+
+        if weight > 0 and (moves < 2 or (moves == 2 and first == rows)):
+            if moves == 0:
+                row = 0
+                while roots[row] == 0:
+                    row += 1
+                load_tile(layout, first - count + row, np.int64(1), origin, tile)
+            elif moves == 2 and not _cancels(products, offset, weight):
+                break
+            for j in range(dim):
+                origin[j] += tile[j, 0] if moves == 0 else offset[j] / weight
+                offset[j] = 0.0
+                for k in range(j + 1 if moves == 2 else 0):
+                    products[j, k] = 0.0
+            first = kept = incomplete = 0
+            weight = 0.0
+            moves += 1
+    if weight > 0:
+        _centre(products, offset, weight)
+    return kept, incomplete, weight
+
+
+@helper
+def _sum_columns(tile: Floats, count: int, roots: Floats, sums: Floats) -> bool:
+    """Whether all the sums are finite, which is the check for gaps."""
+    probe = 0.0
+    for j in range(len(sums)):
+        total = 0.0
+        for i in range(count):
+            total += tile[j, i] * roots[i]
+        sums[j] = total
+        probe += total * 0.0
+    return probe == 0.0
+
+
+@helper
+def _weigh_complete_rows(tile: Floats, dim: int, count: int, roots: Floats) -> int:
+    """Scale each row by the root of its weight, which becomes zero for a row with a gap."""
+    probes = tile[dim]
+    for i in range(count):
+        probes[i] = 0.0
+    for j in range(dim):
+        for i in range(count):
+            probes[i] += tile[j, i] * 0.0
+    incomplete = 0
+    for i in range(count):
+        if probes[i] != 0.0:
+            incomplete += roots[i] > 0
+            roots[i] = 0.0
+    for j in range(dim):
+        for i in range(count):
+            tile[j, i] = tile[j, i] * roots[i] if roots[i] > 0 else 0.0
+    return incomplete
+
+
+@helper
+def _total_weight(weights: Floats, first: int, count: int, roots: Floats) -> float:
+    total = 0.0
+    for i in range(count):
+        total += weights[first + i] if len(weights) and roots[i] > 0 else roots[i]
+    return total
+
+
+@helper
+def _add_products(tile: Floats, count: int, products: Floats, layout: Ints, following: int) -> None:
+    """Add tile @ tile.T to the lower triangle, 4 x 3 sums at a time: they fit the registers."""
+    dim, pitch, base = len(products), tile.strides[0], np.int64(tile.ctypes.data)
+    padded = count + -count % LANES
+    for j in range(dim):
+        for i in range(count, padded):
+            tile[j, i] = 0.0
+    piece = np.int64(0)
+    for panel in range(0, dim, _PANEL):
+        for j in range(panel, dim, 4):
+            for k in range(panel, min(panel + _PANEL, j + 4, dim), 3):
+                ahead = upcoming(layout, following, count, piece)
+                piece += 1
+                left = base + j * pitch, pitch, np.int64(VECTOR_BYTES)
+                right = base + k * pitch, pitch, np.int64(VECTOR_BYTES)
+                a, b, c = simd.four_by_three_vectors(left, right, padded // LANES, ahead)
+                sums = simd.sum_each(a), simd.sum_each(b), simd.sum_each(c)
+                for down in range(min(4, dim - j)):
+                    for across in range(min(3, dim - k)):
+                        products[j + down, k + across] += sums[across][down]
+
+
+@helper
+def _cancels(products: Floats, sums: Floats, weight: float) -> bool:
+    """Whether centring would lose more than about three digits of some variance."""
+    lossy = False
+    for j in range(len(sums)):
+        lossy |= sums[j] * (sums[j] / weight) > 0.999 * products[j, j]
+    return lossy
+
+
+@helper
+def _centre(products: Floats, sums: Floats, weight: float) -> None:
+    for j in range(len(sums)):
+        total = sums[j]
+        sums[j] /= weight
+        for k in range(j + 1):
+            products[j, k] = products[k, j] = products[j, k] - total * sums[k]

@@ -1,0 +1,77 @@
+"""A tile holds a few rows, shifted and transposed, so that a vector spans rows of one column.
+
+Every layout and float type is turned into this one shape while it is in the cache.
+"""
+
+import numpy as np
+
+from covary.kernels import simd
+from covary.kernels.jit import helper, kernel
+from covary.kernels.simd import LANES
+from covary.typing import Floats, Ints
+
+
+def new_tile(columns: int, rows: int) -> Floats:
+    """Zeros on a cache-line boundary, with spare columns for kernels that work on several."""
+    size = (columns + 4) * rows
+    memory = np.zeros(size + 8)
+    start = -memory.ctypes.data % 64 // 8
+    return memory[start : start + size].reshape(columns + 4, rows)
+
+
+@kernel
+def load_tile(layout: Ints, first: int, count: int, shift: Floats, tile: Floats) -> None:
+    """tile[j, i] = cell(first + i, j) - shift[j], for `count` rows."""
+    dim, pitch = len(layout), tile.strides[0]
+    whole = count - count % LANES
+    j = 0
+    while j < dim:
+        stride, size = layout[j, 1], layout[j, 2]
+        source = layout[j, 0] + first * stride
+        target = np.int64(tile.ctypes.data) + j * pitch
+        width, done = 1, whole
+        if stride == size:
+            origin = simd.splat(shift[j])
+            for i in range(0, whole, LANES):
+                cells = simd.load(source + 8 * i) if size == 8 else simd.load32(source + 4 * i)
+                simd.store(target + 8 * i, simd.subtract(cells, origin))
+        elif _side_by_side(layout, j):
+            width = LANES
+            origin = simd.load(np.int64(shift.ctypes.data) + 8 * j)
+            for i in range(0, whole, LANES):
+                if size == 8:
+                    simd.transpose(source + i * stride, stride, origin, target + 8 * i, pitch)
+                else:
+                    simd.transpose32(source + i * stride, stride, origin, target + 8 * i, pitch)
+        else:
+            done = 0
+        for k in range(j, j + width):
+            for i in range(done, count):
+                address = layout[k, 0] + (first + i) * stride
+                tile[k, i] = (simd.peek(address) if size == 8 else simd.peek32(address)) - shift[k]
+        j += width
+
+
+@helper
+def _side_by_side(layout: Ints, j: int) -> bool:
+    """Whether one vector load reads a row of the columns from j on."""
+    if j + LANES > len(layout):
+        return False
+    address, stride, size = layout[j, 0], layout[j, 1], layout[j, 2]
+    for k in range(1, LANES):
+        if layout[j + k, 0] != address + k * size or layout[j + k, 1] != stride:
+            return False
+    return True
+
+
+@helper
+def upcoming(layout: Ints, first: int, count: int, piece: int) -> int:
+    """The address of one of the d pieces of memory that hold `count` rows from `first`.
+
+    Kernels prefetch these as they compute, so that the next tile never waits for memory.
+    """
+    piece = min(piece, len(layout) - 1)
+    address, stride, size = layout[piece, 0], layout[piece, 1], layout[piece, 2]
+    if stride == size:
+        return int(address + first * size)
+    return int(layout[0, 0] + first * stride + piece * count * size)

@@ -1,0 +1,165 @@
+"""A batch is a piece of the input, in memory and in its own type. A block is its numbers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from covary.errors import DataError
+from covary.kernels.cells import Cells
+from covary.typing import Floats, Ints, Name
+
+NO_TIME = np.iinfo(np.int64).min
+
+
+class Block:
+    """Consecutive rows, as a block function sees them.
+
+    `own` selects the rows that are not overlap with the neighbouring blocks, and `start` is the
+    position in the table of the first of them. `times` are microseconds, or `NO_TIME`.
+    """
+
+    __slots__ = ("_values", "cells", "own", "start", "times", "weights")
+
+    def __init__(
+        self,
+        values: Cells | NDArray[Any],
+        weights: Floats | None = None,
+        times: Ints | None = None,
+        start: int = 0,
+        own: slice | None = None,
+    ) -> None:
+        self.cells = values if isinstance(values, Cells) else Cells(values)
+        self.weights, self.times, self.start = weights, times, start
+        self.own = own or slice(0, self.cells.rows)
+        self._values: Floats | None = None
+
+    @property
+    def values(self) -> Floats:
+        """(n, d) float64 with NaN for gaps. It may be the user's memory: never write to it."""
+        if self._values is None:
+            self._values = self.cells.to_numpy()
+        return self._values
+
+    def between(self, start: int, stop: int, overlap: tuple[int, int] = (0, 0)) -> "Block":
+        """The rows start:stop, with as much of the overlap as this block has."""
+        low, high = max(start - overlap[0], 0), min(stop + overlap[1], self.cells.rows)
+        return Block(
+            self.cells.between(low, high),
+            None if self.weights is None else self.weights[low:high],
+            None if self.times is None else self.times[low:high],
+            self.start + start - self.own.start,
+            slice(start - low, stop - low),
+        )
+
+    def followed_by(self, other: "Block") -> "Block":
+        def joined(first: Any, second: Any) -> Any:
+            return None if first is None else np.concatenate([first, second])
+
+        return Block(
+            joined(self.values, other.values),
+            joined(self.weights, other.weights),
+            joined(self.times, other.times),
+            self.start,
+            slice(self.own.start, self.cells.rows + other.cells.rows),
+        )
+
+    def require_finite(self, columns: Sequence[Name]) -> None:
+        infinite = np.isinf(self.values)
+        if infinite.any():
+            row, column = np.argwhere(infinite)[0]
+            raise DataError(
+                f"column {columns[column]!r} is infinite in row "
+                f"{self.start + row - self.own.start} (counting from 0); "
+                "replace the value, with NaN if it is unknown"
+            )
+
+
+@dataclass(frozen=True)
+class Schema:
+    """Which columns are modelled, and which only label the rows."""
+
+    columns: tuple[Name, ...]
+    label_columns: tuple[Name, ...] = ()
+    time_column: Name | None = None
+
+
+class Batch(ABC):
+    rows: int
+
+    @abstractmethod
+    def schema(self) -> Schema: ...
+
+    @abstractmethod
+    def cells(self, columns: Sequence[Name]) -> Cells: ...
+
+    @abstractmethod
+    def with_values(self, values: Floats, columns: Sequence[Name], in_place: bool) -> "Batch":
+        """With these columns overwritten, or else with them instead of all the numeric ones."""
+
+    @abstractmethod
+    def concatenated(self, others: Sequence[Any]) -> Any:
+        """This batch and the others, as one table of the type that the user gave."""
+
+    @abstractmethod
+    def to_polars(self, columns: Sequence[Name] | None = None) -> Any: ...
+
+    def times(self, column: Name) -> Ints | None:
+        return None
+
+    def pieces(self) -> Sequence["Batch"]:
+        """This batch, cut so that each piece can be read with little or no copying."""
+        return [self]
+
+
+class ArrayBatch(Batch):
+    """A 2-D NumPy array or SciPy sparse matrix. `flat` says that it was given in one dimension."""
+
+    def __init__(self, array: Any, columns: Sequence[Name] | None = None, flat: bool = False):
+        self.array, self.flat, self.rows = array, flat, array.shape[0]
+        self.columns = tuple(range(array.shape[1]) if columns is None else columns)
+
+    def schema(self) -> Schema:
+        return Schema(self.columns)
+
+    def cells(self, columns: Sequence[Name]) -> Cells:
+        cells = Cells(self._dense())
+        return cells if columns == self.columns else cells.take(self._positions(columns))
+
+    def pieces(self) -> Sequence[Batch]:
+        if isinstance(self.array, np.ndarray):
+            return [self]
+        step = max((1 << 20) // len(self.columns), 1)
+        return [ArrayBatch(self.array[i : i + step]) for i in range(0, self.rows, step)]
+
+    def with_values(self, values: Floats, columns: Sequence[Name], in_place: bool) -> Batch:
+        if not in_place or columns == self.columns:
+            return ArrayBatch(values, columns, self.flat and (in_place or self.rows == 1))
+        array = self._dense().astype(np.float64)
+        array[:, self._positions(columns)] = values
+        return ArrayBatch(array, self.columns, self.flat)
+
+    def concatenated(self, others: Sequence["ArrayBatch"]) -> Floats:
+        array: Floats = self.array
+        if others:
+            array = np.concatenate([array, *(other.array for other in others)])
+        return array.ravel() if self.flat else array
+
+    def to_polars(self, columns: Sequence[Name] | None = None) -> Any:
+        import polars as pl
+
+        columns = self.columns if columns is None else columns
+        values = self._dense()[:, self._positions(columns)]
+        named = {str(name): values[:, j] for j, name in enumerate(columns)}
+        return pl.DataFrame(named, nan_to_null=True)
+
+    def _dense(self) -> NDArray[Any]:
+        array: NDArray[Any] = self.array
+        return array if isinstance(array, np.ndarray) else self.array.toarray()
+
+    def _positions(self, columns: Sequence[Name]) -> Ints:
+        position = {name: j for j, name in enumerate(self.columns)}
+        return np.array([position[name] for name in columns], dtype=np.int64)

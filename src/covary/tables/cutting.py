@@ -1,0 +1,44 @@
+"""Cutting a stream of rows into blocks, which may overlap."""
+
+from collections.abc import Iterable, Iterator
+
+from covary.tables.batches import Block
+
+_FEWEST_CELLS = 1 << 17
+_USUAL_CELLS = 1 << 20
+_MOST_CELLS = 1 << 23
+
+
+def block_rows(rows: int | None, dim: int) -> int:
+    """Enough blocks to share among threads, each big enough to outweigh a d x d result."""
+    cells = _USUAL_CELLS if rows is None else min(rows * dim // 16, _USUAL_CELLS)
+    cells = min(max(cells, _FEWEST_CELLS, 10 * dim * dim), _MOST_CELLS)
+    return max(cells // max(dim, 1), 1)
+
+
+def cut(
+    wholes: Iterable[Block], size: int, overlap: tuple[int, int], rows: int | None
+) -> Iterator[Block]:
+    """Blocks of at most `size` own rows. Rows are copied only where overlap joins two wholes."""
+    before, after = overlap
+    held: Block | None = None
+    for whole in wholes:
+        joined = held.followed_by(whole) if held is not None and held.cells.rows else whole
+        first, end = joined.own.start, joined.cells.rows
+        last = joined.start + end - first == rows
+        ready = end if last else max(end - after, first)
+        yield from _evenly(joined, first, ready, size, overlap)
+        held = joined.between(ready, end, (before, 0))
+    if held is not None and (held.own.stop > held.own.start or held.start == 0):
+        yield held
+
+
+def _evenly(
+    block: Block, first: int, end: int, size: int, overlap: tuple[int, int]
+) -> Iterator[Block]:
+    count = -(-(end - first) // size)
+    count += count % 2 if count > 1 else 0  # An odd block out would leave a thread idle.
+    for part in range(count):
+        low, high = (first + (end - first) * edge // count for edge in (part, part + 1))
+        if high > low:
+            yield block.between(low, high, overlap)

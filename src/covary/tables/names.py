@@ -1,0 +1,56 @@
+"""Finding columns by name."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from covary.errors import ColumnError, listed
+from covary.typing import Name
+
+
+def as_names(names: Any) -> tuple[Name, ...]:
+    """One name or several, as a tuple of distinct plain Python values."""
+    several = isinstance(names, Iterable) and not isinstance(names, str)
+    plain = tuple(
+        name.item() if isinstance(name, np.generic) else name
+        for name in (names if several else [names])
+    )
+    if len(set(plain)) < len(plain):
+        repeated = [name for name, count in Counter(plain).items() if count > 1]
+        raise ColumnError(f"duplicate column name {listed(repeated)}; each may appear only once")
+    return plain
+
+
+def find(wanted: Sequence[Name], available: Sequence[Name], where: str) -> list[int]:
+    """The position of each wanted name. Case and surrounding spaces matter only to break a tie."""
+    exact = {name: position for position, name in enumerate(available)}
+    if all(name in exact for name in wanted):
+        return [exact[name] for name in wanted]
+    loose: dict[str, list[int]] = {}
+    for position, name in enumerate(available):
+        loose.setdefault(_folded(name), []).append(position)
+    taken = {exact[name] for name in wanted if name in exact}
+    positions, missing = [], []
+    for name in wanted:
+        matches = [exact[name]] if name in exact else loose.get(_folded(name), [])
+        if name not in exact and (len(matches) != 1 or matches[0] in taken):
+            missing.append(name)
+        else:
+            positions.append(matches[0])
+            taken.add(matches[0])
+    if missing:
+        raise ColumnError(
+            f"{where} has no column {listed(missing)}; its columns are {listed(available, 20)}"
+        )
+    return positions
+
+
+def is_unnamed(columns: Sequence[Name]) -> bool:
+    """Whether these are just the positions 0..d-1."""
+    return all(name == position for position, name in enumerate(columns))
+
+
+def _folded(name: Name) -> str:
+    return str(name).strip().casefold()

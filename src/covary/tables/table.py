@@ -1,0 +1,255 @@
+"""The one map-and-merge loop."""
+
+import copy
+import operator
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import reduce
+from itertools import tee
+from typing import Any, Self, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from covary.errors import DataError, ParameterError
+from covary.progress import track
+from covary.tables import sources
+from covary.tables.batches import NO_TIME, ArrayBatch, Batch, Block, Schema
+from covary.tables.cutting import block_rows, cut
+from covary.tables.names import as_names, find, is_unnamed
+from covary.threads import thread_map
+from covary.typing import FilePath, Floats, Ints, Name
+
+T = TypeVar("T")
+Overlap: TypeAlias = tuple[int, int]
+"""How many of the rows before and after its own a block also holds."""
+
+WEIGHTS = "covary.weights"
+"""The column in which a derived table keeps its weights."""
+
+
+class Table:
+    """Named float columns that can be passed over any number of times, in bounded memory.
+
+    Blocks depend on the data alone, and results merge in row order, so an answer is the same for
+    any number of threads.
+    """
+
+    def __init__(self, source: sources.Source) -> None:
+        self.source = source
+        self.columns = source.schema.columns
+        self.label_columns = source.schema.label_columns
+        self.time_column = source.schema.time_column
+        self._rows = source.rows
+        self._weight_column: Name | None = None
+        self._weights: Floats | None = None
+
+    @property
+    def dim(self) -> int:
+        return len(self.columns)
+
+    @property
+    def rows(self) -> int:
+        """The number of rows. Counting those of an iterator takes a pass."""
+        if self._rows is None:
+            self._rows = sum(batch.rows for batch in self.source.batches(self.columns[:1]))
+        return self._rows
+
+    @property
+    def weighted(self) -> bool:
+        return self._weights is not None or self._weight_column is not None
+
+    @property
+    def unnamed(self) -> bool:
+        return is_unnamed(self.columns)
+
+    def select(self, columns: Iterable[Name]) -> Self:
+        """These columns, in this order."""
+        available = (*self.source.schema.columns, *self.label_columns)
+        table = copy.copy(self)
+        table.columns = tuple(available[j] for j in find(as_names(columns), available, "the table"))
+        return table
+
+    def with_weights(self, weights: Any) -> Self:
+        """Rows count as often as their weights say. A named column stops being modelled."""
+        table = copy.copy(self)
+        if isinstance(weights, str | int):
+            (name,) = self.select([weights]).columns
+            table._weights, table._weight_column = None, name
+            table.columns = tuple(column for column in self.columns if column != name)
+        else:
+            table._weights, table._weight_column = np.asarray(weights, dtype=np.float64), None
+            if table._weights.shape != (self.rows,):
+                raise ParameterError(
+                    f"the weights have shape {table._weights.shape}, but there are {self.rows} "
+                    "rows; give one weight for each row"
+                )
+        return table
+
+    def blocks(self, overlap: Overlap = (0, 0)) -> Iterator[Block]:
+        """The blocks, in order. There is always at least one, though it may be empty."""
+        times = () if self.time_column is None else (self.time_column,)
+        weights = () if self._weight_column is None else (self._weight_column,)
+        return self._cut(self.source.batches((*self.columns, *times, *weights)), overlap)
+
+    def map(self, function: Callable[[Block], T], overlap: Overlap = (0, 0)) -> Iterator[T]:
+        """The function's result for each block, in row order."""
+        return thread_map(function, self.blocks(overlap))
+
+    def reduce(
+        self,
+        function: Callable[[Block], T],
+        merge: Callable[[T, T], T] = operator.add,
+        overlap: Overlap = (0, 0),
+    ) -> T:
+        """The results of all blocks, merged. `merge` must be associative."""
+        return reduce(merge, self.map(function, overlap))
+
+    def per_row(
+        self, function: Callable[[Block], NDArray[Any]], overlap: Overlap = (0, 0)
+    ) -> NDArray[Any]:
+        """One array, from a function that gives an entry or a row for each of a block's own."""
+        if self._rows is None:
+            return np.concatenate(list(self.map(function, overlap)))
+        whole: list[NDArray[Any]] = []
+        lock = threading.Lock()
+
+        def write(block: Block) -> None:
+            part = function(block)
+            with lock:
+                if not whole:
+                    whole.append(np.empty((self.rows, *part.shape[1:]), part.dtype))
+            whole[0][block.start : block.start + len(part)] = part
+
+        for _ in self.map(write, overlap):
+            pass
+        return whole[0]
+
+    def rebuild(
+        self,
+        function: Callable[[Block], Floats],
+        columns: Sequence[Name] | None = None,
+        out: FilePath | None = None,
+        overlap: Overlap = (0, 0),
+    ) -> Any:
+        """A table of the input's type, with its index and labels and the function's numbers.
+
+        They overwrite this table's columns, or else go in new `columns` beside the labels. With
+        `out`, the table streams to that file and None is returned.
+        """
+        file = self.source.file
+        if out is not None and file is not None:
+            from covary.tables.frames import FrameBatch
+
+            originals: Iterable[Batch] = map(FrameBatch, file.batches(as_written=True))
+            results = self.map(function, overlap)
+        elif self.source.rows is not None and file is None:
+            originals, results = self.source.batches(None), iter([self.per_row(function, overlap)])
+        else:
+            originals, again = tee(self.source.batches(None))
+            results = thread_map(function, self._cut(again, overlap))
+        names = self.columns if columns is None else tuple(columns)
+        batches = (
+            batch.with_values(values, names, in_place=columns is None)
+            for batch, values in _paired(originals, results)
+        )
+        if out is None:
+            return next(batches).concatenated(list(batches))
+        from covary.tables.files import write
+
+        write((batch.to_polars() for batch in batches), out, like=None if columns else file)
+        return None
+
+    def derive(
+        self,
+        function: Callable[[Block], tuple[Floats, Floats | None]],
+        columns: Sequence[Name],
+        overlap: Overlap = (0, 0),
+    ) -> "Table":
+        """A new table of the function's (values, weights), computed now and kept."""
+
+        def batch(block: Block) -> Batch:
+            values, weights = function(block)
+            if weights is None:
+                return ArrayBatch(values, columns)
+            return WeightedBatch(values, columns, weights)
+
+        table = Table(sources.kept(self.map(batch, overlap), Schema(tuple(columns))))
+        if isinstance(next(iter(table.source.batches(None))), WeightedBatch):
+            table._weight_column = WEIGHTS
+        return table
+
+    def to_numpy(self) -> Floats:
+        """All the values, as one new array."""
+        return np.asarray(self.per_row(lambda block: block.values))
+
+    def times(self) -> Ints | None:
+        """Each row's time in microseconds since 1970 (UTC, if it has a zone), or `NO_TIME`."""
+        if self.time_column is None:
+            return None
+        batches = self.source.batches([self.time_column])
+        return np.concatenate([self._times(batch) for batch in batches])
+
+    def labels(self) -> Any:
+        """The columns that label the rows, as a Polars frame."""
+        import polars as pl
+
+        if not self.label_columns:
+            return pl.DataFrame()
+        batches = self.source.batches(self.label_columns)
+        frames = (batch.to_polars(self.label_columns) for batch in batches)
+        return pl.concat(frames, how="vertical_relaxed")
+
+    def block_of(self, batch: Batch, start: int) -> Block:
+        """A whole batch as one block, given the position of its first row."""
+        weights = None if self._weights is None else self._weights[start : start + batch.rows]
+        if self._weight_column is not None:
+            weights = batch.cells((self._weight_column,)).to_numpy()[:, 0]
+        if weights is not None and len(weights) and not 0 <= weights.min() <= weights.max() < np.inf:
+            row = np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))[0]
+            raise DataError(
+                f"the weight of row {start + row} is {weights[row]}; "
+                "weights must be finite and not negative"
+            )
+        times = None if self.time_column is None else self._times(batch)
+        return Block(batch.cells(self.columns), weights, times, start)
+
+    def _times(self, batch: Batch) -> Ints:
+        times = batch.times(self.time_column)
+        return np.full(batch.rows, NO_TIME) if times is None else times
+
+    def _cut(self, batches: Iterable[Batch], overlap: Overlap) -> Iterator[Block]:
+        def wholes() -> Iterator[Block]:
+            start = 0
+            for piece in (piece for batch in batches for piece in batch.pieces()):
+                yield self.block_of(piece, start)
+                start += piece.rows
+
+        size = block_rows(self.source.rows, self.dim)
+        blocks = cut(wholes(), size, overlap, self.source.rows)
+        if self._rows is not None and self._rows * self.dim < 1 << 24:
+            return blocks
+        total = None if self._rows is None else -(-self._rows // size)
+        return iter(track(blocks, "Passing over the rows", total))
+
+
+class WeightedBatch(ArrayBatch):
+    """An array whose rows' weights can be read as the column `WEIGHTS`."""
+
+    def __init__(self, values: Floats, columns: Sequence[Name], weights: Floats) -> None:
+        super().__init__(values, columns)
+        self._weights = ArrayBatch(weights[:, None], (WEIGHTS,))
+
+    def cells(self, columns: Sequence[Name]) -> Any:
+        return self._weights.cells(columns) if columns == (WEIGHTS,) else super().cells(columns)
+
+
+def _paired(batches: Iterable[Batch], results: Iterator[Floats]) -> Iterator[tuple[Batch, Floats]]:
+    """Each batch with the results for its rows, which may have been cut in other places."""
+    held = [next(results)]
+    for batch in batches:
+        while sum(map(len, held)) < batch.rows:
+            held.append(next(results))
+        values = held[0] if len(held) == 1 else np.concatenate(held)
+        yield batch, values[: batch.rows]
+        held = [values[batch.rows :]]

@@ -68,11 +68,7 @@ class Moments(Saved):
         sums = centred_sums(block.cells, block.weights)
         if sums.incomplete:
             block.require_finite(columns)
-        if not np.isfinite(variances := sums.scatter.diagonal()).all():
-            raise DataError(
-                f"column {columns[np.isfinite(variances).argmin()]!r} is too large to square; "
-                "use larger units, or NaN where the value stands for a gap"
-            )
+        require_squarable(sums.scatter.diagonal(), columns)
         return cls(tuple(columns), **sums._asdict())
 
     @property
@@ -93,6 +89,14 @@ class Moments(Saved):
         if self.weight <= ddof:
             raise DataError(f"ddof={ddof} needs more than {ddof} rows, not {self.weight:g}")
         return self.weight - ddof
+
+    def about(self, mean: Floats | None) -> "Moments":
+        """The same rows with their scatter taken about a known mean, if there is one."""
+        if mean is None:
+            return self
+        step = (self.origin - mean) + self.offset
+        scatter = self.scatter + self.weight * np.outer(step, step)
+        return replace(self, origin=mean.copy(), offset=np.zeros(self.dim), scatter=scatter)
 
     def select(self, columns: Sequence[Name]) -> "Moments":
         """The moments of these columns, in this order."""
@@ -148,4 +152,12 @@ class Moments(Saved):
             expect(state["offset"], dim),
             expect(state["scatter"], dim, dim),
             int(state["incomplete"]),
+        )
+
+
+def require_squarable(scatters: Floats, columns: Sequence[Name]) -> None:
+    if not np.isfinite(scatters).all():
+        raise DataError(
+            f"column {columns[np.isfinite(scatters).argmin()]!r} is too large to square; "
+            "use larger units, or NaN where the value stands for a gap"
         )

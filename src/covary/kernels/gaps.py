@@ -9,6 +9,7 @@ from covary.typing import Floats, Ints
 @kernel
 def fill_gaps(
     rows: Floats,
+    order: Ints,
     precision: Floats,
     weights: Floats,
     logdets: Floats,
@@ -20,13 +21,13 @@ def fill_gaps(
 
     `logdets` gets log det of each row's block, and `counts` its size. The block's inverse is the
     covariance of the gaps: `spread` gets its weighted sum and `variances` its diagonal, unless they
-    are empty. Neighbouring rows with the same gaps share one factorisation.
+    are empty. Rows that follow each other in `order` with the same gaps share one factorisation.
     """
     dim = rows.shape[1]
     gaps, factored = np.empty(dim + 1, np.uint64), np.empty(dim, np.uint64)
     inverse, pulls = np.empty((dim, dim)), np.empty(dim)
     size, logdet = 0, 0.0
-    for i in range(len(rows)):
+    for i in order:
         count = 0
         for j in range(dim):  # Without a branch, since gaps fall at random.
             gaps[count] = j

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from covary.errors import ColumnError, DataError, listed
 from covary.tables import sources
 from covary.tables.batches import ArrayBatch, Batch
-from covary.tables.names import as_names, find, is_unnamed
+from covary.tables.names import as_names, is_unnamed
 from covary.tables.table import Table
 from covary.typing import Data, Name
 
@@ -49,11 +49,6 @@ def rows_for(data: Data, columns: Sequence[Name]) -> tuple[Table, bool]:
         if is_unnamed(columns) and table.dim == len(columns):
             return table, single
         raise
-
-
-def positions_of(wanted: Any, columns: Sequence[Name]) -> NDArray[np.int64]:
-    """Where one name, or each of several, stands among a model's columns."""
-    return np.array(find(as_names(wanted), columns, "the model"), dtype=np.int64)
 
 
 def _table(data: Data, one_row: bool) -> Table:

@@ -63,6 +63,11 @@ class Table:
     def unnamed(self) -> bool:
         return is_unnamed(self.columns)
 
+    @property
+    def epsilon(self) -> Floats:
+        """The relative rounding of each column as it is stored: coarser for float32."""
+        return next(self.blocks()).cells.epsilon()
+
     def select(self, columns: Iterable[Name]) -> Self:
         """These columns, in this order."""
         available = (*self.source.schema.columns, *self.label_columns)
@@ -205,7 +210,11 @@ class Table:
         weights = None if self._weights is None else self._weights[start : start + batch.rows]
         if self._weight_column is not None:
             weights = batch.cells((self._weight_column,)).to_numpy()[:, 0]
-        if weights is not None and len(weights) and not 0 <= weights.min() <= weights.max() < np.inf:
+        if (
+            weights is not None
+            and len(weights)
+            and not 0 <= weights.min() <= weights.max() < np.inf
+        ):
             row = np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))[0]
             raise DataError(
                 f"the weight of row {start + row} is {weights[row]}; "

@@ -1,0 +1,182 @@
+"""Conditioning many rows at once, each on the cells that it has."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import qr
+
+from covary.forms.base import Form, others
+from covary.forms.dense import Dense, log_stretch
+from covary.kernels.cells import Cells
+from covary.typing import Bools, Floats, Ints
+
+# Past this width, a structured form is quicker pattern by pattern than through a dense precision.
+_MOST_PRECISION_COLUMNS = 1000
+# Past this ratio of a variance to its conditional variance, only roots keep enough digits.
+_MOST_INFLATION = 1e9
+_NOT_WANTED = np.empty((0, 0))
+
+
+class Completion:
+    """Rows with each gap replaced by its expected value, and what the observed cells imply."""
+
+    def __init__(
+        self, form: Form, mean: Floats, rows: Floats, weights: Floats | None, variances: bool
+    ) -> None:
+        self._form, self._mean, self._rows, self.weights = form, mean, rows, weights
+        self.centred = np.subtract(rows, mean, order="C")
+        self.logdet = np.zeros(len(rows))
+        """For each row, the log determinant of the covariance of its observed cells."""
+        self.observed = np.zeros(len(rows), dtype=np.int64)
+        """For each row, the rank of that covariance."""
+        self.variances = np.zeros(rows.shape) if variances else _NOT_WANTED
+        """Each cell's variance given the rest of its row: zero where it was observed."""
+        self.spread = _NOT_WANTED if weights is None else np.zeros((form.dim, form.dim))
+        """The weighted sum of the rows' conditional covariances, which EM needs."""
+
+    @cached_property
+    def values(self) -> Floats:
+        return np.where(np.isnan(self._rows), self.centred + self._mean, self._rows)
+
+    @cached_property
+    def distance(self) -> Floats:
+        """The squared distance of the observed cells, which the expected values add nothing to."""
+        if self._form.rank == self._form.dim:
+            return self._form.distances(Cells(self.centred), np.zeros(self._form.dim))
+        return self._form.distances(Cells(self.values), self._mean)
+
+    def _absorb(self, rows: Ints | slice, columns: Ints, form: Form) -> "Completion":
+        """Complete some rows over some columns, whose marginal is `form`."""
+        weights = None if self.weights is None else self.weights[rows]
+        cells = (rows, columns) if isinstance(rows, slice) else np.ix_(rows, columns)
+        wanted = self.variances is not _NOT_WANTED
+        part = complete(form, np.zeros(form.dim), self.centred[cells], weights, variances=wanted)
+        self.centred[cells] = part.centred
+        self.logdet[rows], self.observed[rows] = part.logdet, part.observed
+        if wanted:
+            self.variances[cells] = part.variances
+        if weights is not None:
+            self.spread[np.ix_(columns, columns)] += part.spread
+        return part
+
+
+def complete(
+    form: Form,
+    mean: Floats,
+    rows: Floats,
+    weights: Floats | None = None,
+    *,
+    variances: bool = False,
+) -> Completion:
+    """Fill the NaN in `rows`. `weights` asks for `.spread`, and `variances` for `.variances`."""
+    result = Completion(form, mean, rows, weights, variances)
+    if not form.dim:
+        return result
+    if form.rank < form.dim and not (varying := form.diagonal() > 0).all():
+        result._absorb(slice(None), np.flatnonzero(varying), form.take(np.flatnonzero(varying)))
+        np.nan_to_num(result.centred, copy=False)
+    elif form.independent:
+        _independently(form, result)
+    elif form.rank == form.dim and (precision := _usable_precision(form)) is not None:
+        _by_precision(form, precision, result)
+    elif 0 < form.dim - form.rank <= form.rank and not variances:
+        _by_basis(form.dense, result)
+    else:
+        _by_pattern(form, result)
+    return result
+
+
+def patterns(gaps: Bools) -> Iterator[tuple[Bools, Ints]]:
+    """Each distinct row of `gaps`, with the positions at which it occurs."""
+    if len(gaps):
+        order, changes = by_gaps(gaps)
+        for rows in np.split(order, changes):
+            yield gaps[rows[0]], rows
+
+
+def by_gaps(gaps: Bools) -> tuple[Ints, Ints]:
+    """An order that brings equal rows together, and where each new kind starts in it."""
+    packed = np.packbits(gaps, axis=1)
+    order = np.lexsort(packed.T)
+    packed = packed[order]
+    return order, np.flatnonzero((packed[1:] != packed[:-1]).any(axis=1)) + 1
+
+
+def _independently(form: Form, result: Completion) -> None:
+    gaps, variances = np.isnan(result.centred), form.diagonal()
+    result.centred[gaps] = 0.0
+    result.logdet[:], result.observed[:] = ~gaps @ np.log(variances), form.dim - gaps.sum(axis=1)
+    if result.variances.size:
+        result.variances[:] = gaps * variances
+    if result.weights is not None:
+        np.fill_diagonal(result.spread, result.weights @ gaps * variances)
+
+
+def _usable_precision(form: Form) -> Floats | None:
+    if form.dim > _MOST_PRECISION_COLUMNS and not isinstance(form, Dense):
+        return None
+    precision = form.precision()
+    return precision if (precision.diagonal() * form.diagonal()).max() < _MOST_INFLATION else None
+
+
+def _by_precision(form: Form, precision: Floats, result: Completion) -> None:
+    from covary.kernels.gaps import fill_gaps
+
+    centred, weights = result.centred, result.weights
+    order = np.arange(len(centred))
+    if np.isnan(sample := centred[:: len(centred) // 64 + 1]).sum() > 8 * len(sample):
+        order = by_gaps(np.isnan(centred))[0]  # Large blocks are worth factoring only once.
+    weights = np.empty(0) if weights is None else np.array(weights)
+    missing = np.empty_like(result.observed)
+    outputs = result.logdet, missing, result.spread, result.variances
+    fill_gaps(centred, order, np.array(precision, order="C"), weights, *outputs)
+    result.observed[:] = form.dim - missing
+    result.logdet += form.logdet
+    result.logdet[missing == form.dim] = 0.0
+
+
+def _by_basis(form: Dense, result: Completion) -> None:
+    """A singular form has many bases. With as many observed cells in it as possible, a basis is a
+    full-rank problem, and the columns outside it follow."""
+    dependent, sources, coefficients = form.constraints
+    involved = np.concatenate([sources, dependent])
+    std = np.sqrt(form.diagonal()[involved])
+    null = np.hstack([-coefficients, np.eye(len(dependent))]) * std / std[len(sources) :, None]
+    bases: dict[bytes, tuple[Ints, Form, Floats]] = {}
+    for gaps, rows in patterns(np.isnan(result.centred[:, involved])):
+        pivots = qr(null * np.where(gaps, 1.0, 1e-8), mode="r", pivoting=True)[1]
+        out = np.sort(pivots[: len(dependent)])
+        if out.tobytes() not in bases:
+            basis, relation = others(involved[out], form.dim), np.zeros((len(out), form.dim))
+            solved = -np.linalg.solve(null[:, out], null)
+            solved[np.abs(solved) < 1e-12] = 0.0
+            relation[:, involved] = solved * std[out, None] / std
+            bases[out.tobytes()] = basis, form.take(basis), relation[:, basis]
+        basis, marginal, relation = bases[out.tobytes()]
+        part = result._absorb(rows, basis, marginal)
+        hidden, followers = involved[out[gaps[out]]], relation[gaps[out]]
+        result.centred[np.ix_(rows, hidden)] = part.centred @ followers.T
+        result.logdet[rows] += log_stretch(relation[~gaps[out]])
+        if result.spread.size:
+            across = followers @ part.spread
+            result.spread[np.ix_(hidden, basis)] += across
+            result.spread[np.ix_(basis, hidden)] += across.T
+            result.spread[np.ix_(hidden, hidden)] += across @ followers.T
+
+
+def _by_pattern(form: Form, result: Completion) -> None:
+    for gaps, rows in patterns(np.isnan(result.centred)):
+        given, rest = np.flatnonzero(~gaps), np.flatnonzero(gaps)
+        conditional, shift = form.condition(given, rest)
+        result.centred[np.ix_(rows, rest)] = shift(result.centred[np.ix_(rows, given)])
+        if form.rank < form.dim:
+            marginal = form.take(given)
+            result.logdet[rows], result.observed[rows] = marginal.logdet, marginal.rank
+        elif len(given):
+            result.logdet[rows] = form.logdet - conditional.logdet
+            result.observed[rows] = len(given)
+        if result.variances.size:
+            result.variances[np.ix_(rows, rest)] = conditional.diagonal()
+        if result.weights is not None:
+            result.spread[np.ix_(rest, rest)] += result.weights[rows].sum() * conditional.cov()

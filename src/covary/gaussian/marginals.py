@@ -1,0 +1,46 @@
+"""What each column looks like alone, and each pair."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from covary.errors import ParameterError
+from covary.forms.base import Form
+from covary.gaussian.arguments import numbers, require_level
+from covary.typing import Floats
+
+
+class Interval(NamedTuple):
+    lower: Floats
+    upper: Floats
+
+
+def quantiles(mean: Floats, std: Floats, q: Any) -> Floats:
+    from scipy.special import ndtri
+
+    levels = numbers(q, "quantile level")
+    if not ((levels >= 0) & (levels <= 1)).all():
+        raise ParameterError(f"the quantile level is {q}; it must lie between 0 and 1")
+    return np.asarray(mean + np.where(std > 0, ndtri(levels)[..., None], 0.0) * std)
+
+
+def central_interval(mean: Floats, std: Floats, level: float) -> Interval:
+    from scipy.special import erfinv
+
+    require_level(level)
+    reach = np.sqrt(2) * erfinv(level) * std
+    return Interval(mean - reach, mean + reach)
+
+
+def ellipse(mean: Floats, form: Form, level: float, points: int) -> Floats:
+    """The closed curve that holds `level` of a two-column Gaussian."""
+    require_level(level)
+    if form.dim != 2:
+        raise ParameterError(f"an ellipse shows two columns, not {form.dim}; name the two")
+    angles = np.linspace(0, 2 * np.pi, points)
+    circle = np.column_stack([np.cos(angles), np.sin(angles)])[:, : form.rank]
+    # On a line, the ellipse is an interval, with one degree of freedom and not two.
+    on_line = central_interval(np.zeros(1), np.ones(1), level).upper
+    return mean + form.color(
+        circle * (np.sqrt(-2 * np.log1p(-level)) if form.rank == 2 else on_line)
+    )

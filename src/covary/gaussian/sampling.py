@@ -1,0 +1,29 @@
+"""Random rows, the same for any number of threads."""
+
+import numpy as np
+
+from covary.errors import ParameterError
+from covary.forms.base import Form
+from covary.threads import thread_map
+from covary.typing import Floats, Seed
+
+_BLOCK_CELLS = 1 << 18
+
+
+def draws_from(form: Form, mean: Floats, count: int, seed: Seed) -> Floats:
+    """Each block of rows has its own stream, so blocks can be drawn in any order."""
+    from covary.kernels.normals import standard_normals
+
+    if not isinstance(count, int | np.integer) or count < 0:
+        raise ParameterError(f"cannot draw {count!r} rows; give a whole number, 0 or more")
+    size = max(_BLOCK_CELLS // form.dim, 16)
+    out, starts = np.empty((count, form.dim)), range(0, count, size)
+    streams = np.random.default_rng(seed).integers(1 << 64, size=(len(starts), 3), dtype=np.uint64)
+
+    def draw(start: int) -> None:
+        rows = out[start : start + size]
+        form.draw(standard_normals(streams[start // size], len(rows), form.rank), mean, rows)
+
+    for _ in thread_map(draw, starts):
+        pass
+    return out

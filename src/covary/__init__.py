@@ -8,18 +8,32 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:  # Editors follow these imports; at run time each name loads on first use.
     from covary import errors as errors
     from covary.api import load as load
+    from covary.api import pca as pca
+    from covary.decomposition import PCA as PCA
     from covary.estimate.fit import fit as fit
+    from covary.estimate.graphical_lasso import graphical_lasso as graphical_lasso
+    from covary.estimate.graphical_lasso import graphical_lasso_path as graphical_lasso_path
+    from covary.estimate.normality import normality as normality
     from covary.gaussian import Gaussian as Gaussian
     from covary.moments import Moments as Moments
+    from covary.sensors.fill import fill as fill
+    from covary.sensors.monitor import Monitor as Monitor
     from covary.tables.files import read as read
     from covary.tables.files import scan as scan
 
-_SUBMODULES = ("bayes", "errors", "plot", "sklearn")
+_SUBMODULES = ("bayes", "errors", "genotypes", "images", "plot", "sklearn")
 _HOMES = {
     "Gaussian": "gaussian",
     "Moments": "moments",
+    "Monitor": "sensors.monitor",
+    "fill": "sensors.fill",
+    "PCA": "decomposition",
     "fit": "estimate.fit",
+    "graphical_lasso": "estimate.graphical_lasso",
+    "graphical_lasso_path": "estimate.graphical_lasso",
     "load": "api",
+    "normality": "estimate.normality",
+    "pca": "api",
     "read": "tables.files",
     "scan": "tables.files",
 }

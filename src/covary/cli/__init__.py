@@ -14,6 +14,11 @@ from covary.errors import CovaryError
 
 # In the order that --help lists them. One whose module has an `app` is a group of commands.
 _COMMANDS: list[str] = [
+    "graph",
+    "pca",
+    "image",
+    "monitor",
+    "check",
 ]
 
 app = typer.Typer(

@@ -1,0 +1,180 @@
+"""A fitted PCA, and what it says about rows."""
+
+import sys
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+
+from covary.archive import Saved, State, expect
+from covary.decomposition.choice import Choice, with_fixed_signs
+from covary.decomposition.explained import Explained
+from covary.errors import ParameterError
+from covary.forms.base import Form
+from covary.forms.gaps import complete
+from covary.forms.low_rank import low_rank
+from covary.gaussian import Gaussian
+from covary.tables import Block, rows_for
+from covary.tables.names import as_names
+from covary.typing import Data, FilePath, Floats, Name, frozen
+
+if TYPE_CHECKING:
+    from covary.kernels.project import Projection
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PCA(Explained, Saved):
+    """The orthonormal directions of greatest variance of (row - mean) / scale.
+
+    A row with gaps is first completed with its conditional mean under `gaussian`.
+    """
+
+    kind: ClassVar[str] = "pca"
+
+    columns: tuple[Name, ...]
+    mean: Floats
+    scale: Floats
+    """The columns' standard deviations if they were standardised, or else ones."""
+    components: Floats
+    """k x d. In each, the entry of largest size is positive."""
+    variances: Floats
+    """Of the scores, with divisor n - 1."""
+    residual_variance: float
+    """The sum of the variances of the components that were left out."""
+
+    def __post_init__(self) -> None:
+        vars(self)["components"] = with_fixed_signs(self.components)
+        for field in ("mean", "scale", "components", "variances"):
+            vars(self)[field] = frozen(getattr(self, field))
+
+    @property
+    def noise_variance(self) -> float:
+        """The mean variance of the d - k directions that were left out."""
+        return float(self.residual_variance / max(len(self.columns) - len(self.variances), 1))
+
+    @property
+    def loadings(self) -> Any:
+        """`components` as a Polars frame, with a named row for each column."""
+        import polars as pl
+
+        names = {"column": [str(name) for name in self.columns]}
+        return pl.DataFrame(names | dict(zip(self.names, self.components, strict=True)))
+
+    @cached_property
+    def gaussian(self) -> Gaussian:
+        """Probabilistic PCA: N(mean, V'(variances - noise)V + noise I), in the user's units."""
+        return Gaussian.from_form(self.mean, self._form(self.noise_variance), self.columns)
+
+    def truncated(self, components: float) -> Self:
+        """The same PCA with fewer components: a count, or a share of the variance."""
+        choice = Choice.of(components, np.inf, len(self.columns))
+        if (count := choice.among(self.variances, self.total_variance)) > len(self.variances):
+            raise ParameterError(f"this PCA has only {len(self.variances)} components; fit more")
+        rest = self.residual_variance + self.variances[count:].sum()
+        kept = self.components[:count], self.variances[:count]
+        return type(self)(self.columns, self.mean, self.scale, *kept, rest)
+
+    def transform(self, rows: Data, whiten: bool = False) -> Floats:
+        """The scores ((row - mean) / scale) V', as an array. `whiten` gives them unit variance."""
+        table, single = rows_for(rows, self.columns)
+        if is_sparse(rows) and np.isfinite((matrix := rows.tocsr()).data).all():
+            weights = (self.components / self.scale).T
+            scores = matrix @ weights - self.mean @ weights
+        else:
+            scores = table.per_row(self._scores)
+        if whiten:
+            scores *= self._whitening
+        return scores[0] if single else scores  # type: ignore[no-any-return]
+
+    def scores(self, rows: Data, whiten: bool = False, out: FilePath | None = None) -> Any:
+        """`transform` as a table of the type that came in, with its index and labels."""
+        factors = self._whitening if whiten else 1.0
+        table, _ = rows_for(rows, self.columns)
+        return table.rebuild(lambda block: self._scores(block) * factors, self.names, out)
+
+    def inverse_transform(self, scores: Data, whiten: bool = False) -> Floats:
+        """mean + scale * (scores V), as an array. `whiten` says that the scores were whitened."""
+        factors = np.sqrt(self.variances) if whiten else 1.0
+        table, single = rows_for(scores, self.names)
+        rows = table.per_row(lambda block: self._rows(block.values * factors))
+        return rows[0] if single else rows  # type: ignore[no-any-return]
+
+    def reconstruct(self, rows: Data, out: FilePath | None = None) -> Any:
+        """The table with each row replaced by the nearest one that the components can make."""
+        table, _ = rows_for(rows, self.columns)
+        return table.rebuild(lambda block: self._rows(self._scores(block)), out=out)
+
+    def residual(self, rows: Data, out: FilePath | None = None) -> Any:
+        """The table less its reconstruction: X - X V' V, for centred X. Gaps stay gaps."""
+        return rows_for(rows, self.columns)[0].rebuild(self._residual, out=out)
+
+    def t2(self, rows: Data) -> Any:
+        """Hotelling's T2 of each row: the sum of its squared whitened scores."""
+        table, single = rows_for(rows, self.columns)
+        sums = table.per_row(lambda block: self._scores(block) ** 2 @ self._whitening**2)
+        return float(sums[0]) if single else sums
+
+    def q(self, rows: Data) -> Any:
+        """Q of each row: the sum of its squared residuals, each divided by its column's scale."""
+        table, single = rows_for(rows, self.columns)
+        sums = table.per_row(lambda block: np.nansum((self._residual(block) / self.scale) ** 2, 1))
+        return float(sums[0]) if single else sums
+
+    @property
+    def _whitening(self) -> Floats:
+        """A component without variance whitens to zero."""
+        return np.where(self.variances > 0, self.variances, np.inf) ** -0.5
+
+    @cached_property
+    def _projection(self) -> "Projection":
+        from covary.kernels.project import Projection
+
+        return Projection(self.components / self.scale)
+
+    def _form(self, noise: float) -> Form:
+        factor = self.components.T * np.sqrt((self.variances - noise).clip(0))
+        return low_rank(self.scale[:, None] * factor, noise * self.scale**2)
+
+    @cached_property
+    def _gap_form(self) -> Form:
+        """Few components and no noise fit no new row. A trace of noise gives least squares."""
+        rank = np.count_nonzero(self.variances)
+        if self.noise_variance or not 0 < 2 * rank < len(self.columns):
+            return self.gaussian.form
+        return self._form(1e-12 * self.variances[rank - 1])
+
+    def _scores(self, block: Block) -> Floats:
+        scores = self._projection.apply(block.cells, self.mean)
+        if not np.isfinite(scores).all():
+            block.require_finite(self.columns)
+            gappy = np.isnan(scores).any(axis=1)
+            filled = complete(self._gap_form, self.mean, block.values[gappy]).values
+            scores[gappy] = self._projection.apply(Block(filled).cells, self.mean)
+        return scores
+
+    def _rows(self, scores: Floats) -> Floats:
+        return scores @ (self.components * self.scale) + self.mean
+
+    def _residual(self, block: Block) -> Floats:
+        return (block.values - self.mean) - self._scores(block) @ (self.components * self.scale)
+
+    def __repr__(self) -> str:
+        return (
+            f"<PCA: {len(self.variances):,} components of {len(self.columns):,} columns, "
+            f"{self.variance_ratio.sum():.1%} of the variance>"
+        )
+
+    def to_state(self) -> State:
+        return {field: getattr(self, field) for field in self.__match_args__}
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        columns, variances = as_names(state["columns"]), expect(state["variances"], None)
+        mean, scale = (expect(state[field], len(columns)) for field in ("mean", "scale"))
+        components = expect(state["components"], len(variances), len(columns))
+        return cls(columns, mean, scale, components, variances, float(state["residual_variance"]))
+
+
+def is_sparse(data: Data) -> bool:
+    return "scipy.sparse" in sys.modules and bool(sys.modules["scipy.sparse"].issparse(data))

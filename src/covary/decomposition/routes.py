@@ -1,0 +1,51 @@
+"""`pca`, which picks the cheapest exact route for a table's shape."""
+
+from collections.abc import Callable
+from typing import Any
+
+from covary.decomposition import gappy, large, tall, wide
+from covary.decomposition.choice import Choice
+from covary.decomposition.model import PCA, is_sparse
+from covary.errors import ParameterError
+from covary.moments import Moments
+from covary.tables import Table, as_table
+from covary.typing import Data
+
+_NARROW = 100  # Up to here the columns' moments are cheap, so the rows need not be counted first.
+_GRAM_SIDE = 800  # Up to here a Gram matrix costs no more than the passes of the Krylov solver,
+_SLOW_GRAM_SIDE = 4000  # and up to here if passes read a file, or their number is unknown.
+_WIDE_CELLS = 1 << 27  # The row Gram matrix needs the whole table in memory.
+
+
+def pca(
+    data: Data, components: float | None = None, *, standardize: bool = False, weights: Any = None
+) -> PCA:
+    """The leading eigenvectors of the covariance, or with `standardize` of the correlation.
+
+    `components` is a count, a share of the variance such as 0.95, or None for all. `data` may also
+    be `Moments` or a SciPy sparse matrix. Gaps are fitted by likelihood, and a row counts as often
+    as its weight says.
+    """
+    if isinstance(data, Moments):
+        if weights is not None:
+            raise ParameterError("moments have no rows to weigh; pass the weights to Moments.of")
+        return tall.from_moments(data, components, standardize)
+    table = as_table(data, weights)
+    if is_sparse(data) and table.dim > _NARROW:
+        return large.fit_sparse(data, table, components, standardize)
+    route = tall.fit if table.dim <= _NARROW else _route(table, components)
+    return route(table, components, standardize) or gappy.fit(table, components, standardize, pca)
+
+
+def _route(table: Table, components: float | None) -> Callable[..., PCA | None]:
+    choice, side = Choice.of(components, table.rows, table.dim), min(table.rows, table.dim)
+    in_memory = table.source.file is None and table.source.rows is not None
+    cheap = _GRAM_SIDE if in_memory and choice.share is None else _SLOW_GRAM_SIDE
+    if choice.share is None:
+        choice.check_size(table.dim)
+        cheap += 10 * choice.count
+    if side > cheap:
+        return large.fit
+    if side == table.dim:
+        return tall.fit
+    return wide.fit if in_memory or table.rows * table.dim <= _WIDE_CELLS else large.fit

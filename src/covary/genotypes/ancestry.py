@@ -1,0 +1,165 @@
+"""The leading eigenvectors of the genetic relationship matrix, as plink2 defines it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, compress
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from covary.archive import Saved, State, expect
+from covary.atomic import replacing
+from covary.decomposition.choice import Choice, with_fixed_signs
+from covary.decomposition.explained import Explained
+from covary.errors import DataError
+from covary.genotypes.plink import Fileset, Marker, Sample, write_eigenvec
+from covary.genotypes.projection import Projection, match_markers
+from covary.genotypes.scaled import ScaledGenotypes, genotype_counts, marker_weights
+from covary.kernels.packed import width
+from covary.typing import FilePath, Floats, frozen
+
+_TOLERANCE = 1e-7  # Of the residual. The error of an eigenvalue is of the order of its square.
+_FEW_GENOTYPES = 10**7
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class GenotypePCA(Explained, Saved):
+    """Eigenpairs of Z' Z / m, where Z = (g - 2q) / sqrt(2q(1 - q)) over the m markers kept."""
+
+    kind: ClassVar[str] = "genotype_pca"
+
+    samples: tuple[Sample, ...]
+    markers: tuple[Marker, ...]
+    """The markers kept."""
+    dropped: tuple[str, ...]
+    """Ids of the markers left out because only one allele is seen, or none."""
+    non_autosomal: int
+    """How many markers on X, Y and MT were left out."""
+    frequencies: Floats
+    """q: the frequency of each marker's counted allele among the founders."""
+    variances: Floats
+    """The eigenvalues, as in plink2's .eigenval."""
+    residual_variance: float
+    scores: Floats
+    """The unit eigenvectors, samples by components, as in plink2's .eigenvec."""
+    components: Floats
+    """The unit loadings, components by markers."""
+
+    def project(self, genotypes: FilePath | Fileset) -> Projection:
+        """Place the samples of another .bed, by least squares on the markers that it shares."""
+        files = genotypes if isinstance(genotypes, Fileset) else Fileset(genotypes)
+        places, positions, signs = match_markers(self.markers, files.markers)
+        loadings, frequencies = self.components[:, places], self.frequencies[places]
+        varying = self.variances > 0
+        overlap = loadings[varying] @ loadings[varying].T
+        if np.linalg.eigvalsh(overlap)[0] < 1e-8:
+            raise DataError(
+                f"{files.path} shares {len(places):,} of the model's {len(self.markers):,} "
+                "markers, too few to place its samples; marker ids and alleles must both agree"
+            )
+        mean, weight = np.zeros((2, len(files.markers)))
+        mean[positions] = 1 + signs * (2 * frequencies - 1)
+        weight[positions] = signs * marker_weights(frequencies)
+        vectors = np.zeros((varying.sum(), len(files.markers)))
+        lengths = np.sqrt(len(self.markers) * self.variances[varying])
+        vectors[:, positions] = np.linalg.solve(overlap, loadings[varying]) / lengths[:, None]
+        scores = np.zeros((len(files.samples), len(varying)))
+        scores[:, varying] = ScaledGenotypes(files, mean, weight, weight != 0).to_samples(vectors).T
+        return Projection(files.samples, frozen(scores), len(places))
+
+    def transform(self, genotypes: FilePath | Fileset) -> Floats:
+        """The scores of `project`."""
+        return self.project(genotypes).scores
+
+    def write(self, prefix: FilePath) -> None:
+        """Write PREFIX.eigenvec and PREFIX.eigenval in plink2's layout."""
+        with replacing(f"{prefix}.eigenval") as scratch:
+            np.savetxt(scratch, self.variances, "%.14g")
+            write_eigenvec(f"{prefix}.eigenvec", self.samples, self.scores)
+
+    def __repr__(self) -> str:
+        return (
+            f"<GenotypePCA: {len(self.variances)} components of {len(self.samples):,} samples and "
+            f"{len(self.markers):,} markers, {self.variance_ratio.sum():.1%} of the variance>"
+        )
+
+    def to_state(self) -> State:
+        return vars(self) | {
+            "samples": _joined([*chain.from_iterable(self.samples)]),
+            "markers": _joined([*chain.from_iterable(self.markers)]),
+            "dropped": _joined(self.dropped),
+        }
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        people, sites = _split(state["samples"]), _split(state["markers"])
+        samples = tuple(map(Sample, people[::2], people[1::2]))
+        markers = tuple(map(Marker, sites[::3], sites[1::3], sites[2::3]))
+        variances = expect(state["variances"], None)
+        return cls(
+            samples,
+            markers,
+            tuple(_split(state["dropped"])),
+            int(state["non_autosomal"]),
+            expect(state["frequencies"], len(markers)),
+            variances,
+            float(state["residual_variance"]),
+            expect(state["scores"], len(samples), len(variances)),
+            expect(state["components"], len(variances), len(markers)),
+        )
+
+
+def genotype_pca(genotypes: FilePath | Fileset, components: float | None = 10) -> GenotypePCA:
+    """What `plink2 --pca meanimpute` computes, from the packed file and in bounded memory.
+
+    `components` is a count, a share of the variance, or None for all.
+    """
+    files = genotypes if isinstance(genotypes, Fileset) else Fileset(genotypes)
+    people = len(files.samples)
+    choice = Choice.of(components, people, len(files.markers))
+    if choice.share is None:
+        choice.check_size(len(files.markers))
+    counts = reference = genotype_counts(files, np.ones(people, bool))
+    if 0 < files.founders.sum() < people:
+        reference = genotype_counts(files, files.founders)
+    copies = np.arange(3.0)
+    mean = reference @ copies / np.maximum(reference.sum(axis=1), 1)
+    kept = files.autosomal & (mean > 0) & (mean < 2)
+    weight = np.zeros(len(kept))
+    weight[kept] = marker_weights(mean[kept] / 2) / np.sqrt(kept.sum())
+    total = float(weight**2 @ (counts * (copies - mean[:, None]) ** 2).sum(axis=1))
+    if not total:
+        raise DataError(f"no autosomal marker of {files.path} varies, so it has no components")
+
+    scaled = ScaledGenotypes(files, mean, weight, kept & (counts.sum(axis=1) < people))
+    # A few leading directions of a large file are found in float32, at twice the speed.
+    quick = people * kept.sum() > _FEW_GENOTYPES and 10 * choice.count < min(people, kept.sum())
+    rough = replace(scaled, dtype=np.float32) if quick else scaled
+    _, vectors = choice.search(rough.there_and_back, people, total, width(rough.dtype), _TOLERANCE)
+    # Their float64 loadings then give the eigenvalues, with the square of the directions' error.
+    loadings = scaled.to_markers(vectors)[:, kept]
+    variances, turn = np.linalg.eigh(loadings @ loadings.T)
+    variances, turn = np.where(variances > 1e-14 * total, variances, 0)[::-1], turn.T[::-1]
+    turned = with_fixed_signs(turn @ vectors)
+    lengths = np.sqrt(np.where(variances > 0, variances, np.inf))
+    return GenotypePCA(
+        files.samples,
+        tuple(compress(files.markers, kept)),
+        tuple(marker.id for marker in compress(files.markers, files.autosomal & ~kept)),
+        int((~files.autosomal).sum()),
+        frozen(mean[kept] / 2),
+        frozen(variances),
+        max(total - variances.sum(), 0.0),
+        frozen(turned.T),
+        frozen(turned @ vectors.T @ loadings / lengths[:, None]),
+    )
+
+
+def _joined(words: Sequence[str]) -> NDArray[np.uint8]:
+    """Millions of ids would overflow the model file's header, so they are stored as an array."""
+    return np.frombuffer(" ".join(words).encode(errors="surrogateescape"), np.uint8)
+
+
+def _split(joined: Any) -> list[str]:
+    return expect(joined, None, dtype=np.uint8).tobytes().decode(errors="surrogateescape").split()

@@ -1,0 +1,169 @@
+"""Every route against a plain SVD, and against the others."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse
+
+import covary
+from covary.decomposition import large, tall, wide
+from covary.errors import DataError, LimitError, ParameterError
+from covary.tables import as_table
+
+
+def by_sparse(table, components, standardize):
+    return large.fit_sparse(sparse.csr_array(table.to_numpy()), table, components, standardize)
+
+
+ROUTES = {"tall": tall.fit, "wide": wide.fit, "large": large.fit, "sparse": by_sparse}
+routes = pytest.mark.parametrize("route", ROUTES.values(), ids=ROUTES)
+
+
+def with_spectrum(rng, rows, dim, variances):
+    """A table whose sample covariance has exactly these non-zero eigenvalues."""
+    left = rng.standard_normal((rows, len(variances)))
+    left = np.linalg.qr(left - left.mean(axis=0))[0]
+    right = np.linalg.qr(rng.standard_normal((dim, len(variances))))[0]
+    return left * np.sqrt((rows - 1) * np.asarray(variances)) @ right.T
+
+
+def assert_matches_svd(model, values, standardize=False, atol=1e-7):
+    centred = values - values.mean(axis=0)
+    if standardize:
+        centred /= centred.std(axis=0, ddof=1)
+    _, lengths, axes = np.linalg.svd(centred, full_matrices=False)
+    variances, count = lengths**2 / (len(values) - 1), len(model.variances)
+    assert_allclose(model.variances, variances[:count], rtol=1e-10)
+    assert_allclose(model.residual_variance, variances[count:].sum(), rtol=1e-8, atol=1e-20)
+    signs = np.sign((axes[:count] * model.components).sum(axis=1))
+    assert (model.components.max(axis=1) > -model.components.min(axis=1) - 1e-9).all()
+    assert_allclose(model.components, signs[:, None] * axes[:count], atol=atol)
+    assert_allclose(model.mean, values.mean(axis=0), rtol=1e-12, atol=1e-12)
+
+
+@routes
+@pytest.mark.parametrize("shape", [(301, 37), (23, 301), (260, 190), (3, 2)])
+@pytest.mark.parametrize("standardize", [False, True])
+def test_routes_agree_on_pure_noise(route, shape, standardize, rng):
+    values = rng.standard_normal(shape) + rng.uniform(-5, 5, shape[1])
+    count = min(10, shape[1] - 1)
+    model = route(as_table(values), count, standardize)
+    assert_matches_svd(model, values, standardize)
+
+
+@routes
+@pytest.mark.parametrize("ties", [14, 150])
+def test_more_equal_variances_than_a_block_holds(route, ties, rng):
+    variances = np.append(np.full(ties, 4.0), np.linspace(1, 0.1, 160 - ties))
+    values = with_spectrum(rng, 200, 180, variances)
+    model = route(as_table(values), 16, False)
+    assert_allclose(model.variances, variances[:16], rtol=1e-9)
+    assert_allclose(model.components @ model.components.T, np.eye(16), atol=1e-12)
+    assert_allclose(np.cov(model.transform(values).T), np.diag(variances[:16]), atol=1e-8)
+
+
+@routes
+def test_more_components_than_the_rank(route, rng):
+    values = with_spectrum(rng, 60, 50, [9, 4, 1])
+    model = route(as_table(values), 7, False)
+    assert_allclose(model.variances, [9, 4, 1, 0, 0, 0, 0], rtol=1e-10, atol=0)
+    assert_allclose(model.components @ model.components.T, np.eye(7), atol=1e-12)
+    assert model.gaussian.rank == 3
+    assert_allclose(model.transform(values, whiten=True).std(axis=0, ddof=1), [1] * 3 + [0] * 4)
+
+
+@routes
+def test_a_column_in_huge_units_does_not_blur_the_others(route, rng):
+    values = rng.standard_normal((80, 60))
+    others = values[:, 1:] - values[:, 1:].mean(axis=0)
+    first = values[:, :1] - values[:, 0].mean()
+    others -= first @ np.linalg.lstsq(first, others)[0]
+    expected = np.linalg.svd(others, compute_uv=False) ** 2 / 79
+    values[:, 0] *= 1e9
+    model = route(as_table(values), 4, False)
+    assert_allclose(model.variances[1:], expected[:3], rtol=1e-7)
+    assert_allclose(model.residual_variance, expected[3:].sum(), rtol=1e-6)
+
+
+@routes
+def test_a_far_mean_costs_no_digits(route, rng):
+    values = rng.integers(-50, 50, (70, 40)).astype(float)
+    near, far = (route(as_table(values + shift), 3, True) for shift in (0, 1e9))
+    assert_allclose(far.variances, near.variances, rtol=1e-10)
+
+
+@routes
+@pytest.mark.parametrize("standardize", [False, True])
+def test_weights_repeat_rows(route, standardize, rng):
+    values, weights = rng.standard_normal((50, 45)), rng.integers(0, 4, 50)
+    model = route(as_table(values, weights), 5, standardize)
+    assert_matches_svd(model, values.repeat(weights, axis=0), standardize)
+
+
+@routes
+@pytest.mark.parametrize(("share", "count"), [(0.5, 1), (0.51, 2), (0.9999, 14), (1.0, 30)])
+def test_a_share_keeps_just_enough(route, share, count, rng):
+    variances = np.append(0.5 ** np.arange(1, 30), 0.5**29)
+    model = route(as_table(with_spectrum(rng, 90, 70, variances)), share, False)
+    assert len(model.variances) == count
+
+
+@routes
+def test_constant_columns(route, rng):
+    values = np.column_stack([rng.standard_normal((30, 4)), np.full(30, 0.1)])
+    model = route(as_table(values), 4, True)
+    assert_allclose(model.variances, np.linalg.eigvalsh(np.corrcoef(values[:, :4].T))[::-1])
+    assert_allclose(model.components[:, 4], 0, atol=1e-12)
+    nothing = route(as_table(np.full((9, 3), 0.1)), 2, True)
+    assert not nothing.variances.any() and not nothing.variance_ratio.any()
+
+
+@pytest.mark.parametrize("route", [wide.fit, large.fit])
+@pytest.mark.parametrize(
+    "convert",
+    [np.float32, np.asfortranarray, pd.DataFrame, np.int16, lambda x: iter(np.split(x, [0, 7]))],
+)
+def test_every_layout(route, convert, rng):
+    values = rng.integers(0, 99, (290, 75)).astype(float)
+    assert_matches_svd(route(as_table(convert(values)), 4, False), values)
+
+
+@pytest.mark.parametrize("shape", [(40, 5000), (1000, 900)])
+def test_the_public_call_at_shapes_past_moments(shape, rng):
+    values = with_spectrum(rng, *shape, 0.8 ** np.arange(30))
+    assert_allclose(covary.pca(values, 4).variances, 0.8 ** np.arange(4), rtol=1e-10)
+    values[17, 33] = np.inf
+    with pytest.raises(DataError, match="column 33 is infinite in row 17"):
+        covary.pca(values, 4)
+
+
+def test_threads_do_not_change_the_bits(rng, monkeypatch):
+    table = as_table(with_spectrum(rng, 45_000, 200, 0.5 ** np.arange(9)))
+    results = []
+    for threads in "13":
+        monkeypatch.setenv("COVARY_THREADS", threads)
+        results.append(large.fit(table, 2, False).components)
+    assert np.array_equal(*results)
+
+
+def test_a_sparse_matrix_far_too_big_to_be_dense():
+    size, heights = 60_000, np.array([900.0, 500, 200])
+    matrix = sparse.diags_array(np.append(heights, np.ones(size - 3)))
+    model = covary.pca(matrix, 3)
+    assert_allclose(model.variances, heights**2 / size, rtol=1e-4)
+    assert_allclose(model.transform(matrix).var(axis=0, ddof=1), model.variances)
+    with pytest.raises(LimitError, match="fewer components"):
+        covary.pca(matrix)
+
+
+@pytest.mark.parametrize("components", [0, -1, 4, 1.5, 2.0, 0.0, True, "3", float("nan")])
+def test_bad_counts(components, rng):
+    with pytest.raises(ParameterError, match="components"):
+        covary.pca(rng.standard_normal((9, 3)), components)
+
+
+@pytest.mark.parametrize("shape", [(0, 3), (1, 3), (1, 300), (0, 300)])
+def test_too_few_rows(shape):
+    with pytest.raises(DataError):
+        covary.pca(np.ones(shape))

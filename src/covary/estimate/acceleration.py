@@ -19,6 +19,9 @@ class Anderson:
         self._residuals: deque[Floats] = deque(maxlen=memory)
 
     def guess(self, image: Floats, residual: Floats) -> Floats:
+        if self._images and self._images[-1].shape != image.shape:
+            self._images.clear()
+            self._residuals.clear()
         self._images.append(image)
         self._residuals.append(residual)
         if len(self._images) == 1:

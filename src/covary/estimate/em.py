@@ -1,5 +1,6 @@
-"""Maximum likelihood with gaps: find the support, climb, and check that the answer is the only one."""
+"""Maximum likelihood with gaps: find the support, climb, and check that the answer is unique."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from itertools import islice
 
@@ -17,7 +18,7 @@ from covary.tables import Block, Table
 from covary.threads import single_threaded_blas
 from covary.typing import Floats
 
-MAX_STEPS = 2000
+MAX_STEPS = 1000
 _REMEDY = "Leave one of them out, or fit with shrinkage= or ridge="
 
 
@@ -52,9 +53,13 @@ def expected_moments(
     return replace(moments, origin=centre, offset=moments.mean, count=columns.count), form
 
 
+def _climb(ascent: Ascent, start: Estimate) -> Iterable[tuple[Step, float, float]]:
+    return track(islice(ascent.steps(start), MAX_STEPS), "Fitting around the gaps")
+
+
 def _regularized(ascent: Ascent, start: Estimate, tolerance: float) -> Step:
-    for step, distance in track(islice(ascent.steps(start), MAX_STEPS), "Fitting around the gaps"):
-        if distance <= max(tolerance, step.noise):
+    for step, residual, left in _climb(ascent, start):
+        if max(residual, left) <= max(tolerance, step.noise):
             return step
     raise ConvergenceError(
         f"the fit around the gaps did not settle in {MAX_STEPS} steps; "
@@ -78,17 +83,15 @@ def _maximum_likelihood(
             _require_pairs(table, ascent.support)
         # A dependence shows itself as a covariance that keeps shrinking in one direction.
         spread, last = 0.0 if identified else 0.03, None
-        for last, distance in track(
-            islice(ascent.steps(start), MAX_STEPS), "Fitting around the gaps"
-        ):
+        for last, residual, left in _climb(ascent, start):
             if last.inflation * spread**2 > 4:
                 if (changed := narrowed(last.image[1:], spread)) is not ascent:
                     ascent = changed
                     break
-                spread /= 10
-            if last.inflation * RESOLUTION**2 > 10 and not identified:
-                raise _collapsed(table, ascent.support, last)
-            if distance <= max(tolerance, min(last.noise, 1e-3)):
+                if spread < 0.01 and _overfits(table, ascent.support, last, spread):
+                    raise _collapsed(table, ascent.support, last)
+                spread /= 4
+            if max(left, residual) <= max(tolerance, last.noise):
                 if not identified:
                     _require_unique(table, ascent, last)
                 return ascent, last
@@ -135,11 +138,12 @@ def _require_unique(table: Table, ascent: Ascent, answer: Step) -> None:
     root = answer.form.root() @ (np.eye(dim) + noise)
     pushed = np.vstack([answer.estimate[0], root @ root.T])
     step = answer
-    for step, distance in islice(ascent.steps(pushed), MAX_STEPS):
-        left = np.abs(answer.whitened(step.image - answer.image)).max()
-        if left < max(1e-3 * push, 100 * answer.noise):
+    first_away = answer.size(pushed - answer.image)
+    for step, _, left in _climb(ascent, pushed):
+        away = answer.size(step.image - answer.image)
+        if away < max(3e-3 * first_away, 100 * answer.noise):
             return
-        if distance < 1e-6 * left:
+        if left < 1e-5 * away:
             break
     std = np.sqrt(answer.form.precision().diagonal())
     moved = np.abs(step.form.precision() - answer.form.precision()) / np.outer(std, std)
@@ -153,6 +157,14 @@ def _names(table: Table, support: Support, moved: Floats) -> str:
     sizes = np.triu(moved, 1)
     involved = np.unique(np.argwhere(sizes >= sizes.max() / 3))
     return listed(table.columns[j] for j in support.basis[involved])
+
+
+def _overfits(table: Table, support: Support, step: Step, spread: float) -> bool:
+    """Whether a near dependence rests on so few rows that it can fit them exactly."""
+    if step.shown[0].min() * step.moments.count > 2 * step.form.dim:
+        return False
+    groups = support.suspects(step.estimate[1:], spread)
+    return any(moments_together(table, group).count <= len(group) for group in groups)
 
 
 def _collapsed(table: Table, support: Support, step: Step) -> ConvergenceError:

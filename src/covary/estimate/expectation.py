@@ -37,8 +37,8 @@ class GappyRows:
         self._complete = replace(complete_rows, origin=complete_rows.origin - centre, incomplete=0)
         self._rows = table.derive(partial(_condensed, centre=centre), table.columns)
 
-    def expect(self, mean: Floats, form: Dense) -> tuple[Moments, float]:
-        """The expected moments, and the log likelihood per row up to a constant."""
+    def expect(self, mean: Floats, form: Dense) -> tuple[Moments, Floats, float]:
+        """The expected moments; and per row, the gaps' covariance and the log likelihood."""
         columns = self._complete.columns
 
         def expect_block(block: Block) -> Expected:
@@ -51,8 +51,9 @@ class GappyRows:
         filled = self._complete + replace(gappy.filled, origin=gappy.filled.origin + mean)
         distances = np.trace(form.whiten(form.whiten(filled.about(mean).scatter).T))
         logdets = gappy.logdet + self._complete.weight * form.logdet
-        moments = replace(filled, scatter=filled.scatter + (gappy.spread + gappy.spread.T) / 2)
-        return moments, -float(distances + logdets) / (2 * filled.weight)
+        spread = (gappy.spread + gappy.spread.T) / 2
+        moments = replace(filled, scatter=filled.scatter + spread)
+        return moments, spread / filled.weight, -float(distances + logdets) / (2 * filled.weight)
 
 
 def _condensed(block: Block, centre: Floats) -> tuple[Floats, Floats]:

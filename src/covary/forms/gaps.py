@@ -15,7 +15,6 @@ from covary.typing import Bools, Floats, Ints
 _MOST_PRECISION_COLUMNS = 1000
 # Past this ratio of a variance to its conditional variance, only roots keep enough digits.
 _MOST_INFLATION = 1e9
-_NOT_WANTED = np.empty((0, 0))
 
 
 class Completion:
@@ -24,33 +23,37 @@ class Completion:
     def __init__(
         self, form: Form, mean: Floats, rows: Floats, weights: Floats | None, variances: bool
     ) -> None:
-        self._form, self._mean, self._rows, self.weights = form, mean, rows, weights
-        self.centred = np.subtract(rows, mean, order="C")
+        self._form, self.mean, self.rows, self.weights = form, mean, rows, weights
         self.logdet = np.zeros(len(rows))
         """For each row, the log determinant of the covariance of its observed cells."""
         self.observed = np.zeros(len(rows), dtype=np.int64)
         """For each row, the rank of that covariance."""
-        self.variances = np.zeros(rows.shape) if variances else _NOT_WANTED
+        self.variances = np.zeros(rows.shape) if variances else np.empty((0, 0))
         """Each cell's variance given the rest of its row: zero where it was observed."""
-        self.spread = _NOT_WANTED if weights is None else np.zeros((form.dim, form.dim))
+        self.spread = np.empty((0, 0)) if weights is None else np.zeros((form.dim, form.dim))
         """The weighted sum of the rows' conditional covariances, which EM needs."""
 
     @cached_property
+    def centred(self) -> Floats:
+        """The filled rows less the mean. It starts out with the gaps in it."""
+        return np.subtract(self.rows, self.mean, order="C")
+
+    @cached_property
     def values(self) -> Floats:
-        return np.where(np.isnan(self._rows), self.centred + self._mean, self._rows)
+        return np.where(np.isnan(self.rows), self.centred + self.mean, self.rows)
 
     @cached_property
     def distance(self) -> Floats:
         """The squared distance of the observed cells, which the expected values add nothing to."""
         if self._form.rank == self._form.dim:
             return self._form.distances(Cells(self.centred), np.zeros(self._form.dim))
-        return self._form.distances(Cells(self.values), self._mean)
+        return self._form.distances(Cells(self.values), self.mean)
 
     def _absorb(self, rows: Ints | slice, columns: Ints, form: Form) -> "Completion":
         """Complete some rows over some columns, whose marginal is `form`."""
         weights = None if self.weights is None else self.weights[rows]
         cells = (rows, columns) if isinstance(rows, slice) else np.ix_(rows, columns)
-        wanted = self.variances is not _NOT_WANTED
+        wanted = self.variances.size > 0
         part = complete(form, np.zeros(form.dim), self.centred[cells], weights, variances=wanted)
         self.centred[cells] = part.centred
         self.logdet[rows], self.observed[rows] = part.logdet, part.observed
@@ -78,7 +81,7 @@ def complete(
         np.nan_to_num(result.centred, copy=False)
     elif form.independent:
         _independently(form, result)
-    elif form.rank == form.dim and (precision := _usable_precision(form)) is not None:
+    elif form.rank == form.dim and (precision := _usable_precision(form, rows)) is not None:
         _by_precision(form, precision, result)
     elif 0 < form.dim - form.rank <= form.rank and not variances:
         _by_basis(form.dense, result)
@@ -113,7 +116,9 @@ def _independently(form: Form, result: Completion) -> None:
         np.fill_diagonal(result.spread, result.weights @ gaps * variances)
 
 
-def _usable_precision(form: Form) -> Floats | None:
+def _usable_precision(form: Form, rows: Floats) -> Floats | None:
+    if form.dim > 40 and _shares_large_blocks(rows):
+        return None
     if form.dim > _MOST_PRECISION_COLUMNS and not isinstance(form, Dense):
         return None
     precision = form.precision()
@@ -123,17 +128,28 @@ def _usable_precision(form: Form) -> Floats | None:
 def _by_precision(form: Form, precision: Floats, result: Completion) -> None:
     from covary.kernels.gaps import fill_gaps
 
-    centred, weights = result.centred, result.weights
-    order = np.arange(len(centred))
-    if np.isnan(sample := centred[:: len(centred) // 64 + 1]).sum() > 8 * len(sample):
-        order = by_gaps(np.isnan(centred))[0]  # Large blocks are worth factoring only once.
-    weights = np.empty(0) if weights is None else np.array(weights)
+    weights = np.empty(0) if result.weights is None else result.weights
+    inputs = (_plain(array) for array in (result.rows, result.mean, precision, weights))
     missing = np.empty_like(result.observed)
-    outputs = result.logdet, missing, result.spread, result.variances
-    fill_gaps(centred, order, np.array(precision, order="C"), weights, *outputs)
+    result.centred = np.empty(result.rows.shape)
+    fill_gaps(*inputs, result.centred, result.logdet, missing, result.spread, result.variances)
+    result.spread += np.tril(result.spread, -1).T
     result.observed[:] = form.dim - missing
     result.logdet += form.logdet
     result.logdet[missing == form.dim] = 0.0
+
+
+def _plain(array: Floats) -> Floats:
+    """C-ordered and read-only, so that the kernel is compiled for one type alone."""
+    view = np.ascontiguousarray(array).view()
+    view.setflags(write=False)
+    return view
+
+
+def _shares_large_blocks(rows: Floats) -> bool:
+    """Whether rows have many gaps in the same places, so that few factorisations serve them all."""
+    gaps = np.isnan(rows[:: len(rows) // 256 + 1])
+    return bool(gaps.sum() > 40 * len(gaps)) and len(by_gaps(gaps)[1]) < len(gaps) // 4
 
 
 def _by_basis(form: Dense, result: Completion) -> None:

@@ -1,86 +1,143 @@
-"""Fill gaps from a precision matrix P. A row with m gaps needs only P's m x m block."""
+"""Fill gaps from a precision matrix P. A row with m gaps needs only P's m x m block.
+
+Blocks are too small for vector instructions, so rows with equally many gaps are worked on side by
+side, one in each lane.
+"""
+
+from typing import Any
 
 import numpy as np
 
-from covary.kernels.jit import helper, kernel
+from covary.kernels import simd
+from covary.kernels.jit import helper, inlined, kernel
+from covary.kernels.simd import LANES, VECTOR_BYTES
 from covary.typing import Floats, Ints
 
 
 @kernel
 def fill_gaps(
     rows: Floats,
-    order: Ints,
+    mean: Floats,
     precision: Floats,
     weights: Floats,
+    centred: Floats,
     logdets: Floats,
     counts: Ints,
     spread: Floats,
     variances: Floats,
 ) -> None:
-    """Replace each NaN in centred `rows` by its expected value given the rest of its row.
+    """Write rows - mean to `centred`, with each NaN replaced by its value expected from the rest.
 
     `logdets` gets log det of each row's block, and `counts` its size. The block's inverse is the
-    covariance of the gaps: `spread` gets its weighted sum and `variances` its diagonal, unless they
-    are empty. Rows that follow each other in `order` with the same gaps share one factorisation.
+    covariance of the gaps: the lower triangle of `spread` gets its weighted sum, and `variances` its
+    diagonal, unless they are empty.
     """
-    dim = rows.shape[1]
-    gaps, factored = np.empty(dim + 1, np.uint64), np.empty(dim, np.uint64)
-    inverse, pulls = np.empty((dim, dim)), np.empty(dim)
-    size, logdet = 0, 0.0
-    for i in order:
+    dim, most = len(mean), 0
+    for i in range(len(rows)):
         count = 0
-        for j in range(dim):  # Without a branch, since gaps fall at random.
-            gaps[count] = j
-            count += np.isnan(rows[i, j])
-        same = count == size
-        for a in range(count):
-            rows[i, gaps[a]] = 0.0
-            same &= gaps[a] == factored[a]
-            factored[a] = gaps[a]
-        if not same:
-            size, logdet = count, _invert_block(precision, gaps, count, inverse, pulls)
-        logdets[i], counts[i] = logdet, count
+        for j in range(dim):
+            centred[i, j] = rows[i, j] - mean[j]
+            count += rows[i, j] != rows[i, j]
+        counts[i], most = count, max(most, count)
+    waiting, lanes = np.empty((most + 1, LANES), np.int64), np.zeros(most + 1, np.int64)
+    gaps, pulls = np.zeros((LANES, dim + 1), np.uint64), np.zeros((most + 1, LANES))
+    block, pivots = np.zeros((most + 1, most, LANES)), np.zeros((most, LANES))
+    # Each row waits for others with as many gaps. Those left at the end go as they are.
+    for turn in range(len(rows) + most + 1):
+        count = counts[turn] if turn < len(rows) else turn - len(rows)
+        if turn < len(rows):
+            waiting[count, lanes[count]] = turn
+            lanes[count] += 1
+        if count == 0 or (turn < len(rows) and lanes[count] < LANES):
+            lanes[0] = 0
+            continue
+        used, lanes[count] = lanes[count], 0
+        if used == 0:
+            continue
+        for lane in range(used):
+            _gather(centred, waiting[count, lane], precision, lane, gaps, pulls, block)
+        _solve(block, pivots, pulls, count, len(spread) + len(variances) > 0)
+        for lane in range(used):
+            i, logdet, product = waiting[count, lane], 0.0, 1.0
+            for a in range(np.uint64(count)):
+                centred[i, gaps[lane, a]] = pulls[a, lane]
+                product *= pivots[a, lane]
+                if not 1e-100 < product < 1e100:
+                    logdet, product = logdet - np.log(product), 1.0
+                if len(variances):
+                    variances[i, gaps[lane, a]] = block[a, a, lane]
+                if len(spread):
+                    weight, first = weights[i], gaps[lane, a]
+                    for b in range(a + np.uint64(1)):
+                        spread[first, gaps[lane, b]] += weight * block[a, b, lane]
+            logdets[i] = logdet - np.log(product)
 
-        for a in range(count):
-            pull = 0.0
-            for j in range(dim):
-                pull -= precision[gaps[a], j] * rows[i, j]
-            pulls[a] = pull
-        for a in range(count):
-            value = 0.0
-            for b in range(count):
-                value += inverse[a, b] * pulls[b]
-            rows[i, gaps[a]] = value
-            if len(variances):
-                variances[i, gaps[a]] = inverse[a, a]
-            if len(spread):
-                for b in range(count):
-                    spread[gaps[a], gaps[b]] += weights[i] * inverse[a, b]
+
+@inlined
+def _gather(
+    centred: Floats, i: int, precision: Floats, lane: int, gaps: Ints, pulls: Floats, block: Floats
+) -> None:
+    """Put into one lane a row's block, and the pull of its observed cells on each gap."""
+    dim, count = np.uint64(len(precision)), np.uint64(0)
+    for j in range(dim):  # Without a branch, since gaps fall at random.
+        gaps[lane, count] = j
+        count += np.uint64(centred[i, j] != centred[i, j])
+    for j in range(dim):
+        centred[i, j] = centred[i, j] if centred[i, j] == centred[i, j] else 0.0
+    row, whole = (
+        np.int64(centred.ctypes.data) + i * centred.strides[0],
+        dim - dim % np.uint64(LANES),
+    )
+    for a in range(count):
+        gap, sums = gaps[lane, a], simd.splat(0.0)
+        entries = np.int64(precision.ctypes.data) + np.int64(gap) * precision.strides[0]
+        for at in range(0, 8 * np.int64(whole), VECTOR_BYTES):
+            sums = simd.multiply_add(simd.load(entries + at), simd.load(row + at), sums)
+        pull = simd.total(sums)
+        for j in range(whole, dim):
+            pull += precision[gap, j] * centred[i, j]
+        pulls[a, lane] = -pull
+        for b in range(a + np.uint64(1)):
+            block[a, b, lane] = precision[gap, gaps[lane, b]]
 
 
 @helper
-def _invert_block(
-    precision: Floats, gaps: Ints, count: int, inverse: Floats, column: Floats
-) -> float:
-    """Invert by bordering, one gap at a time, and return the block's log determinant."""
-    logdet, product = 0.0, 1.0
+def _solve(block: Floats, pivots: Floats, pulls: Floats, count: int, invert: bool) -> None:
+    """Factor each lane's block as L D L', with 1 / D in `pivots`, and solve for `pulls` in place.
+
+    With `invert`, the block ends as its inverse.
+    """
+    base, pitch, step = np.int64(block.ctypes.data), block.strides[0], np.int64(VECTOR_BYTES)
+    reciprocals, right = np.int64(pivots.ctypes.data), np.int64(pulls.ctypes.data)
+    scratch, zero = base + (len(block) - 1) * pitch, simd.splat(0.0)
     for a in range(count):
-        pivot = precision[gaps[a], gaps[a]]
+        row = base + a * pitch
         for b in range(a):
-            inverse[a, b] = precision[gaps[a], gaps[b]]
-        for b in range(a):
-            total = 0.0
-            for c in range(a):
-                total += inverse[b, c] * inverse[a, c]
-            column[b] = total
-            pivot -= total * inverse[a, b]
-        inverse[a, a] = reciprocal = 1.0 / pivot
-        for b in range(a):
-            scaled = column[b] * reciprocal
-            for c in range(a):
-                inverse[b, c] += scaled * column[c]
-            inverse[a, b] = inverse[b, a] = -scaled
-        product *= pivot
-        if not 1e-100 < product < 1e100:
-            logdet, product = logdet + np.log(product), 1.0
-    return float(logdet + np.log(product))
+            entry = _less_dot(simd.load(row + b * step), scratch, base + b * pitch, step, b)
+            simd.store(scratch + b * step, entry)
+            simd.store(row + b * step, simd.multiply(entry, simd.load(reciprocals + b * step)))
+        pivot = _less_dot(simd.load(row + a * step), scratch, row, step, a)
+        simd.store(reciprocals + a * step, simd.divide(simd.splat(1.0), pivot))
+        simd.store(right + a * step, _less_dot(simd.load(right + a * step), right, row, step, a))
+    for a in range(count - 1, -1, -1):
+        below, later = base + (a + 1) * pitch + a * step, count - 1 - a
+        reciprocal = simd.load(reciprocals + a * step)
+        own = simd.multiply(simd.load(right + a * step), reciprocal)
+        simd.store(right + a * step, _less_dot(own, right + (a + 1) * step, below, pitch, later))
+        if invert:  # The rows after this one hold the inverse already, in both triangles.
+            for b in range(later):
+                simd.store(scratch + b * step, simd.load(below + b * pitch))
+            for b in range(later):
+                entry = _less_dot(zero, scratch, below + b * pitch + step, step, later)
+                simd.store(below + b * pitch, entry)
+                simd.store(base + a * pitch + (a + 1 + b) * step, entry)
+            simd.store(below - pitch, _less_dot(reciprocal, scratch, below, pitch, later))
+
+
+@inlined
+def _less_dot(start: Any, first: int, second: int, second_step: int, count: int) -> Any:
+    """start - the sum of products of `count` vectors, the first of which lie side by side."""
+    for k in range(count):
+        left, right = simd.load(first + k * VECTOR_BYTES), simd.load(second + k * second_step)
+        start = simd.subtract(start, simd.multiply(left, right))
+    return start

@@ -125,14 +125,22 @@ def _splat(builder: Any, value: Any) -> Any:
 splat = _instruction(_VECTOR, types.float64)(_splat)
 
 
-@_instruction(_VECTOR, _VECTOR, _VECTOR)
-def add(builder: Any, first: Any, second: Any) -> Any:
-    return builder.fadd(first, second)
+def _arithmetic(name: str) -> Any:
+    def emit(builder: Any, first: Any, second: Any) -> Any:
+        return getattr(builder, name)(first, second, flags=["contract"])
+
+    return _instruction(_VECTOR, _VECTOR, _VECTOR)(emit)
 
 
-@_instruction(_VECTOR, _VECTOR, _VECTOR)
-def subtract(builder: Any, first: Any, second: Any) -> Any:
-    return builder.fsub(first, second)
+add, subtract, multiply, divide = map(_arithmetic, ("fadd", "fsub", "fmul", "fdiv"))
+
+
+@_instruction(types.float64, _VECTOR)
+def total(builder: Any, vector: Any) -> Any:
+    """The sum of the lanes."""
+    for run in (4, 2, 1)[-(LANES.bit_length() - 1) :]:
+        vector = builder.fadd(*_interleave(builder, vector, vector, run))
+    return builder.extract_element(vector, _INT32(0))
 
 
 def _multiply_add(builder: Any, first: Any, second: Any, total: Any) -> Any:

@@ -9,6 +9,7 @@ if TYPE_CHECKING:  # Editors follow these imports; at run time each name loads o
     from covary import errors as errors
     from covary.api import load as load
     from covary.api import pca as pca
+    from covary.bayes import regress as regress
     from covary.decomposition import PCA as PCA
     from covary.estimate.fit import fit as fit
     from covary.estimate.graphical_lasso import graphical_lasso as graphical_lasso
@@ -35,6 +36,7 @@ _HOMES = {
     "normality": "estimate.normality",
     "pca": "api",
     "read": "tables.files",
+    "regress": "bayes",
     "scan": "tables.files",
 }
 

@@ -15,10 +15,12 @@ from covary.errors import CovaryError
 # In the order that --help lists them. One whose module has an `app` is a group of commands.
 _COMMANDS: list[str] = [
     "graph",
+    "regress",
     "pca",
     "image",
     "monitor",
     "check",
+    "fill",
 ]
 
 app = typer.Typer(

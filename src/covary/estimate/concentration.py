@@ -12,14 +12,17 @@ from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg.lapack import dtrtri
 
+from covary.forms.dense import Dense
+from covary.forms.gaps import complete
+from covary.forms.rank import Factor, invert_lower
+from covary.kernels.cells import Cells
 from covary.threads import single_threaded_blas, thread_map
 from covary.typing import Bools, Floats
 
 # Both are in typical deviations. They keep distances finite when the rows lie on a hyperplane or
 # some are absurd, and they serve only to rank rows: neither reaches a fitted Gaussian.
-_LEAST_VARIANCE = 1e-10
+_LEAST_VARIANCE = 2e-9
 _FURTHEST = 1e8
 
 _SCOUTING_ROWS = 1_500
@@ -30,24 +33,23 @@ _CLEARLY = 2.0
 
 
 class Ellipsoid(NamedTuple):
-    """A fit to standardised rows."""
+    """A fit to standardised rows. Its form has full rank, thanks to a floor under the variances."""
 
     mean: Floats
     cov: Floats
+    form: Dense
     whitener: Floats
     """Upper triangular, with precision = whitener @ whitener.T."""
 
     @classmethod
     def around(cls, rows: Floats, spread: Floats) -> "Ellipsoid":
-        mean = rows.mean(axis=0)
+        """`spread` is added to the rows' scatter."""
+        mean = np.ones(len(rows)) @ rows / len(rows)
         centred = rows - mean
         cov = (centred.T @ centred + spread) / len(rows)
-        floor = np.diag(_LEAST_VARIANCE * (1 + cov.diagonal()))
-        return cls(mean, cov, dtrtri(np.linalg.cholesky(cov + floor).T)[0])
-
-    @property
-    def logdet(self) -> float:
-        return -2 * float(np.log(self.whitener.diagonal()).sum())
+        root = np.linalg.cholesky(cov + np.diag(_LEAST_VARIANCE * (1 + cov.diagonal())))
+        inverse = invert_lower(root)
+        return cls(mean, cov, Dense(Factor(root, np.arange(len(cov)), inverse)), inverse.T)
 
     @property
     def freedom(self) -> Floats:
@@ -55,25 +57,21 @@ class Ellipsoid(NamedTuple):
         precisions = (self.whitener**2).sum(axis=1)
         return np.asarray(1 - _LEAST_VARIANCE * (1 + self.cov.diagonal()) * precisions)
 
-    def measure(self, rows: Floats, counted: Bools | None = None) -> tuple[Floats, Floats, Floats]:
-        """The rows centred and filled, their squared distances, and the summed covariance of the
-        gaps in the `counted` rows. A row with gaps gets the distance of as rare a complete row.
-        """
-        centred, spread = rows - self.mean, np.zeros_like(self.cov)
-        gaps = np.isnan(rows)
-        if incomplete := gaps.any():
-            from covary.kernels.gaps import fill_gaps
+    def distances(self, rows: Floats) -> Floats:
+        """Squared distances. A row with gaps gets that of an equally rare complete row."""
+        distances = self.form.distances(Cells(rows), self.mean)
+        if len(gappy := np.flatnonzero(np.isnan(distances))):
+            completion, freedom = complete(self.form, self.mean, rows[gappy]), self.freedom
+            seen = np.maximum(~np.isnan(completion.rows) @ freedom, 1)
+            distances[gappy] = _as_rare(completion.distance, seen, max(freedom.sum(), 1))
+        return distances
 
-            weights = np.zeros(len(rows)) + (0 if counted is None else counted)
-            unused = np.empty(len(rows)), np.empty(len(rows), np.int64)
-            precision = self.whitener @ self.whitener.T
-            fill_gaps(centred, precision, weights, *unused, spread, np.empty((0, 0)))
-        white = centred @ self.whitener
-        distances = np.einsum("ij,ij->i", white, white)
-        if incomplete:
-            freedom = self.freedom
-            distances = _as_rare(distances, np.maximum(~gaps @ freedom, 1), max(freedom.sum(), 1))
-        return centred, distances, spread
+    def refitted(self, rows: Floats) -> "Ellipsoid":
+        """The fit to these rows, or one step of EM towards it if they have gaps."""
+        if not np.isnan(rows.sum()):
+            return self.around(rows, np.zeros_like(self.cov))
+        completion = complete(self.form, self.mean, rows, np.ones(len(rows)))
+        return self.around(completion.centred + self.mean, completion.spread)
 
 
 class Subset(NamedTuple):
@@ -116,17 +114,19 @@ def concentrate(rows: Floats, size: int) -> Subset:
     scouts, most = rows, max(_SCOUTING_ROWS, 5 * dim)
     if count > most:
         scouts = rows[np.sort(np.random.default_rng(0).choice(count, most, replace=False))]
-    share_of_scouts = size * len(scouts) // count
 
-    def grown(core: Subset) -> Subset:
-        return _descend(rows, size, _nearest(core.fit.measure(rows)[1], size), 0, core.fit)
+    def grown(fit: Ellipsoid) -> Subset:
+        return _descend(rows, size, _nearest(fit.distances(rows), size), 0, fit)
 
     with single_threaded_blas():
         # Half of the rows leave more room to shed a cluster than the whole share does.
-        core = _search(scouts, min(share_of_scouts, (len(scouts) + dim + 1) // 2))
+        core = _search(scouts, min(size * len(scouts) // count, (len(scouts) + dim + 1) // 2)).fit
         subset = grown(core)
-        if core.fit.freedom.sum() < subset.fit.freedom.sum() - 0.5:
-            subset = grown(_search(scouts, share_of_scouts))  # The half lay on a plane of its own.
+        if core.freedom.sum() < subset.fit.freedom.sum() - 0.5:
+            # The half lies on a plane that holds too few rows, so being off it must not decide.
+            variances, axes = np.linalg.eigh(core.cov)
+            flat = axes[:, variances < _LEAST_VARIANCE]
+            subset = grown(Ellipsoid.around(core.mean[None], core.cov + 3 * flat @ flat.T))
         return _better(subset, _settled(rows, size, subset))
 
 
@@ -163,13 +163,13 @@ def _better(held: Subset, rival: Subset) -> Subset:
     On heavy-tailed data, trimming the tails of every column can lower the determinant more than
     dropping a biased sensor's rows does, though those rows spoil the fit far more.
     """
-    relative = np.linalg.solve(held.fit.whitener, rival.fit.whitener)
-    squeezes = np.linalg.eigvalsh(relative.T @ relative)  # Of the rival's variances, over held's.
+    relative = held.fit.form.root().T @ rival.fit.whitener
+    squeezes = np.linalg.eigvalsh(relative.T @ relative)  # Held's variances over the rival's.
     if squeezes[-1] * squeezes[0] > _CLEARLY:
         return rival
     if squeezes[-1] * squeezes[0] < 1 / _CLEARLY:
         return held
-    return rival if rival.fit.logdet < held.fit.logdet - _SETTLED else held
+    return rival if rival.fit.form.logdet < held.fit.form.logdet - _SETTLED else held
 
 
 def _settled(rows: Floats, size: int, subset: Subset) -> Subset:
@@ -177,21 +177,19 @@ def _settled(rows: Floats, size: int, subset: Subset) -> Subset:
 
 
 def _descend(rows: Floats, size: int, trusted: Bools, steps: int, fit: Ellipsoid | None) -> Subset:
-    """Take concentration steps. With gaps, each is also a step of EM."""
+    """Fit the trusted rows, and then take up to `steps` concentration steps."""
     if fit is None:
         # Gaps start at the median with a generous variance, or a sparse column's rows would go.
         unknown = np.diag(3.0 * np.isnan(rows[trusted]).sum(axis=0))
         fit = Ellipsoid.around(np.nan_to_num(rows[trusted]), unknown)
     else:
-        centred, _, spread = fit.measure(rows[trusted], trusted[trusted])
-        fit = Ellipsoid.around(centred + fit.mean, spread)
-    centred, distances, spread = fit.measure(rows, trusted)
+        fit = fit.refitted(rows[trusted])
+    distances = fit.distances(rows)
     for _ in range(steps):
-        spread *= size / trusted.sum()
         trusted, last = _nearest(distances, size), fit
-        fit = Ellipsoid.around(centred[trusted] + last.mean, spread)
-        centred, distances, spread = fit.measure(rows, trusted)
-        if abs(fit.logdet - last.logdet) < _SETTLED:
+        fit = fit.refitted(rows[trusted])
+        distances = fit.distances(rows)
+        if abs(fit.form.logdet - last.form.logdet) < _SETTLED:
             break
     return Subset(trusted, fit, distances)
 
@@ -205,16 +203,17 @@ def _splits(rows: Floats, size: int, subset: Subset) -> list[Bools]:
     skewness and of extreme kurtosis.
     """
     fit, dim = subset.fit, rows.shape[1]
-    centred = fit.measure(rows)[0]
-    white = centred @ fit.whitener
+    gaps = np.isnan(rows)
+    centred = complete(fit.form, fit.mean, rows).centred if gaps.any() else rows - fit.mean
+    white = fit.form.whiten(centred)
     core, distances = white[subset.trusted], subset.distances[subset.trusted]
     _, kurtosis = np.linalg.eigh((core.T * distances) @ core)
     shapely = np.vstack([distances @ core, kurtosis.T[[0, -1]]])
-    directions = np.vstack([np.linalg.inv(fit.whitener).T, fit.whitener, shapely])
+    directions = np.vstack([fit.form.root(), fit.whitener, shapely])
     lengths = np.linalg.norm(directions, axis=1, keepdims=True)
     along = (directions / np.maximum(lengths, 1e-300)) @ white.T
     # Filled cells would crowd the middle of their own column's directions.
-    gaps = np.tile(np.isnan(rows).T, (2, 1))
+    gaps = np.tile(gaps.T, (2, 1))
     along[: 2 * dim][gaps] = np.random.default_rng(0).standard_normal(gaps.sum())
 
     ordered = np.sort(along, axis=1)

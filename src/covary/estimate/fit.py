@@ -1,11 +1,12 @@
 """`covary.fit`"""
 
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from covary.errors import DataError, ParameterError
 from covary.estimate.columns import ColumnMoments
+from covary.estimate.shrinkage import Shrinkage, choose_intensity, require_valid, shrink
 from covary.estimate.summary import summarize
 from covary.forms.base import Form
 from covary.forms.constants import independent
@@ -27,6 +28,9 @@ def fit(
     weights: Any = None,
     ddof: float = 0,
     ridge: float = 0.0,
+    shrinkage: Shrinkage = None,
+    standardize: bool = True,
+    robust: bool | float = False,
 ) -> Gaussian:
     """The maximum-likelihood Gaussian of a table. Rows with gaps count for the cells they have.
 
@@ -36,7 +40,11 @@ def fit(
         mean: The mean, if it is known.
         weights: How often each row counts: an array, or the name of a column.
         ddof: The covariance is divided by n - ddof.
-        ridge: Added to each variance, giving S + ridge I.
+        ridge: Added to each variance, giving S + ridge I. It comes after any shrinkage.
+        shrinkage: How far to move towards independent columns: 0 to 1, "ledoit-wolf" or "oas".
+        standardize: Shrink the correlations, so that units don't matter. Otherwise the variances
+            also move, towards their mean.
+        robust: Ignore outliers. True trusts the best 75% of the rows; or give the share to trust.
     """
     if covariance not in ("full", "diagonal", "isotropic"):
         raise ParameterError(f"covariance is {covariance!r}; use 'full', 'diagonal' or 'isotropic'")
@@ -44,32 +52,56 @@ def fit(
         raise ParameterError(f"ridge and ddof must not be negative, but are {ridge} and {ddof}")
     if isinstance(data, Moments) and weights is not None:
         raise ParameterError("weights need rows; pass them to Moments.of instead")
+    require_valid(shrinkage)
     source = data if isinstance(data, Moments) else as_table(data, weights)
     known = None if mean is None else arguments.vector(mean, source.columns, "mean")
+    inflation = 1.0
+    if robust:
+        from covary.estimate.robust import without_outliers
+
+        source, inflation = without_outliers(source, robust)
+    if covariance == "isotropic" or (covariance == "diagonal" and standardize):
+        shrinkage = None  # These already equal their target.
+    intensity, source = choose_intensity(source, shrinkage, standardize, known)
+    settings = _Settings(known, ddof, inflation, intensity, standardize, ridge)
     if covariance == "full":
-        centre, form = _fit_full(source, known, ddof, ridge)
+        centre, form = _fit_full(source, settings)
     else:
-        centre, form = _fit_independent(source, known, ddof, ridge, covariance == "isotropic")
+        centre, form = _fit_independent(source, settings, covariance == "isotropic")
     return Gaussian.from_form(centre, form, source.columns)
 
 
-def _fit_full(
-    source: Table | Moments, mean: Floats | None, ddof: float, ridge: float
-) -> tuple[Floats, Form]:
-    if not ridge:
-        summary = summarize(source, mean=mean)
-        growth = summary.moments.weight / summary.moments.divisor(ddof)
-        form = summary.form.scale(np.full(source.dim, growth**0.5)) if ddof else summary.form
-        return summary.moments.mean, form
-    penalty = ridge * np.eye(source.dim)
-    moments = summarize(source, lambda cov: cov + penalty, mean).moments
-    return moments.mean, Dense.from_cov(moments.cov(ddof) + penalty)
+class _Settings(NamedTuple):
+    mean: Floats | None
+    ddof: float
+    inflation: float
+    intensity: float
+    standardize: bool
+    ridge: float
+
+    def regularize(self, cov: Floats) -> Floats:
+        shrunk = shrink(cov, self.intensity, self.standardize)
+        shrunk[np.diag_indices_from(shrunk)] += self.ridge
+        return shrunk
+
+
+def _fit_full(source: Table | Moments, settings: _Settings) -> tuple[Floats, Form]:
+    regularize = settings.regularize if settings.ridge or settings.intensity else None
+    summary = summarize(source, regularize, settings.mean)
+    moments = summary.moments
+    if regularize is not None:
+        cov = regularize(settings.inflation * moments.cov(settings.ddof))
+        return moments.mean, Dense.from_cov(cov)
+    growth = settings.inflation * moments.weight / moments.divisor(settings.ddof)
+    form = summary.form if growth == 1 else summary.form.scale(np.full(source.dim, growth**0.5))
+    return moments.mean, form
 
 
 def _fit_independent(
-    source: Table | Moments, mean: Floats | None, ddof: float, ridge: float, isotropic: bool
+    source: Table | Moments, settings: _Settings, isotropic: bool
 ) -> tuple[Floats, Form]:
     """Independent columns tell nothing of each other's gaps, so there is nothing to iterate."""
+    mean, ddof, inflation, intensity, _, ridge = settings
     of = ColumnMoments.from_moments if isinstance(source, Moments) else ColumnMoments.of
     columns = of(source).about(mean)  # type: ignore[arg-type]
     divisors = columns.weight - ddof
@@ -77,6 +109,8 @@ def _fit_independent(
         name = source.columns[divisors.argmin()]
         raise DataError(f"ddof={ddof} needs more than {ddof} values in column {name!r}")
     if isotropic:
-        variance = columns.scatter.sum() / divisors.sum() + ridge
+        variance = inflation * columns.scatter.sum() / divisors.sum() + ridge
         return columns.mean, independent(np.full(source.dim, variance), Isotropic)
-    return columns.mean, independent(columns.scatter / divisors + ridge)
+    variances = inflation * columns.scatter / divisors
+    variances = (1 - intensity) * variances + intensity * variances.mean()
+    return columns.mean, independent(variances + ridge)

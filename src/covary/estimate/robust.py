@@ -8,6 +8,8 @@ from scipy.special import chdtr, chdtri, fdtri
 
 from covary.errors import DataError, ParameterError
 from covary.estimate.concentration import Units, concentrate
+from covary.forms.limits import require_dense
+from covary.moments import Moments
 from covary.tables import Block, Table
 from covary.typing import Floats
 
@@ -25,13 +27,16 @@ class Trimmed(NamedTuple):
     """What their covariance is multiplied by, to make up for the tail that went with them."""
 
 
-def without_outliers(table: Table, robust: bool | float) -> Trimmed:
+def without_outliers(table: Table | Moments, robust: bool | float) -> Trimmed:
     """Fit the best share of a bounded sample, then keep every row that is near that fit."""
     share = DEFAULT_SHARE if isinstance(robust, bool | np.bool_) else robust
     if not isinstance(share, int | float | np.floating) or not 0.5 <= share <= 1:
         raise ParameterError(
             f"robust is {robust!r}; give True, or the share of rows to trust, from 0.5 to 1"
         )
+    if isinstance(table, Moments):
+        raise ParameterError("a robust fit chooses among rows; pass them, and not their Moments")
+    require_dense(table.dim)
     if share == 1:
         return Trimmed(table, 1.0)
     sample = _sample(table)
@@ -54,7 +59,7 @@ def without_outliers(table: Table, robust: bool | float) -> Trimmed:
     limit = max(limit, distances[trusted].max() * (1 + 1e-6), 1.0)
 
     def reweighted(block: Block) -> tuple[Floats, Floats]:
-        near = fit.measure(units.standardise(block.values))[1] <= limit
+        near = fit.distances(units.standardise(block.values)) <= limit
         return block.values, near * (1.0 if block.weights is None else block.weights)
 
     inflation = KEPT_SHARE / chdtr(rank + 2, chdtri(rank, 1 - KEPT_SHARE))
@@ -78,10 +83,12 @@ def _sample(table: Table) -> Floats:
 
     starts, weights, counts, whole = zip(*table.reduce(totals), strict=True)
     edges = np.cumsum([0, *weights])
+    if not edges[-1]:
+        raise DataError("the table is empty: it has no row with a value and a positive weight")
     count = int(min(edges[-1] if all(whole) else sum(counts), max(_SAMPLE_ROWS, 10 * table.dim)))
     # A random place in each stretch keeps the sample from locking on to a daily cycle.
     places = np.arange(count) + np.random.default_rng(0).uniform(1e-6, 1 - 1e-6, count)
-    places *= edges[-1] / max(count, 1)
+    places *= edges[-1] / count
 
     def picked(block: Block) -> list[Floats]:
         reached = edges[starts.index(block.start)] + np.cumsum(np.append(0, weights_of(block)))

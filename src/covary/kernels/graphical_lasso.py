@@ -39,7 +39,7 @@ def _coordinate_pass(gram: Floats, slack: Floats, penalty: Floats, slopes: Float
 
 @helper
 def _newton_step(gram: Floats, slack: Floats, penalty: Floats, slopes: Floats) -> bool:
-    """Solve exactly for the present signs, but stop where a slope reaches zero. True if none did."""
+    """Solve exactly for the present signs, but stop where a slope hits zero. True if none did."""
     support, size = np.empty(len(gram), np.int64), 0
     for a in range(len(gram)):
         support[size] = a

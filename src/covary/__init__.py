@@ -17,6 +17,7 @@ if TYPE_CHECKING:  # Editors follow these imports; at run time each name loads o
     from covary.estimate.normality import normality as normality
     from covary.gaussian import Gaussian as Gaussian
     from covary.moments import Moments as Moments
+    from covary.reporting.report import report as report
     from covary.sensors.fill import fill as fill
     from covary.sensors.monitor import Monitor as Monitor
     from covary.tables.files import read as read
@@ -37,6 +38,7 @@ _HOMES = {
     "pca": "api",
     "read": "tables.files",
     "regress": "bayes",
+    "report": "reporting.report",
     "scan": "tables.files",
 }
 

@@ -14,6 +14,8 @@ from covary.errors import CovaryError
 
 # In the order that --help lists them. One whose module has an `app` is a group of commands.
 _COMMANDS: list[str] = [
+    "demo",
+    "report",
     "graph",
     "regress",
     "pca",

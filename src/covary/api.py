@@ -14,6 +14,13 @@ if TYPE_CHECKING:
 
 # Named, not imported, so that loading one kind of model does not load every package.
 _KINDS = {
+    "beta": "covary.bayes:Beta",
+    "classifier": "covary.bayes:Classifier",
+    "dirichlet": "covary.bayes:Dirichlet",
+    "gaussian_mean": "covary.bayes:GaussianMean",
+    "normal_inverse_wishart": "covary.bayes:NormalInverseWishart",
+    "regression": "covary.bayes:Regression",
+    "student_t": "covary.bayes:StudentT",
     "gaussian": "covary.gaussian:Gaussian",
     "genotype_pca": "covary.genotypes:GenotypePCA",
     "image": "covary.images:CompressedImage",

@@ -3,11 +3,11 @@ import math
 import mpmath as mp
 import numpy as np
 import pytest
-from covary.forms.dense import Dense
 from scipy import integrate, special
 
 from covary import Gaussian
 from covary.errors import ConvergenceError, LimitError, ParameterError
+from covary.forms.dense import Dense
 from covary.gaussian import lattice
 from covary.gaussian.probability import log_box_probability
 

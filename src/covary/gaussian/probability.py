@@ -1,9 +1,9 @@
 """The probability that a Gaussian falls in a box."""
 
 import numpy as np
-from covary.forms.base import Form
 
 from covary.errors import LimitError, ParameterError
+from covary.forms.base import Form
 from covary.gaussian.lattice import MAX_COLUMNS, log_box
 from covary.kernels.normal import FAR, log_intervals
 from covary.kernels.rectangle import log_rectangles

@@ -50,8 +50,13 @@ class Cells:
             values = self._arrays[rows]
             picked = values if self._picked is None else values.take(self._picked, axis=1)
             return picked.astype(np.float64, copy=False)
+        return np.array(self.columns(), dtype=np.float64).T
+
+    def columns(self) -> list[NDArray[Any]]:
+        """A view of each column, in its own type."""
+        arrays = self._arrays.T if isinstance(self._arrays, np.ndarray) else self._arrays
         positions = range(self.dim) if self._picked is None else self._picked
-        return np.array([self._arrays[j][rows] for j in positions], dtype=np.float64).T
+        return [arrays[j][self._start : self._start + self.rows] for j in positions]
 
     def readable(self) -> "Cells":
         """These cells, converted if kernels cannot read their type. Keep it while they run."""

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from covary.errors import DataError, ParameterError
+from covary.kernels.cells import Cells
 from covary.progress import track
 from covary.tables import sources
 from covary.tables.batches import NO_TIME, ArrayBatch, Batch, Block, Schema
@@ -43,6 +44,7 @@ class Table:
         self._rows = source.rows
         self._weight_column: Name | None = None
         self._weights: Floats | None = None
+        self._added: dict[Name, Floats] = {}
 
     @property
     def dim(self) -> int:
@@ -70,7 +72,7 @@ class Table:
 
     def select(self, columns: Iterable[Name]) -> Self:
         """These columns, in this order."""
-        available = (*self.source.schema.columns, *self.label_columns)
+        available = (*self.source.schema.columns, *self._added, *self.label_columns)
         table = copy.copy(self)
         table.columns = tuple(available[j] for j in find(as_names(columns), available, "the table"))
         return table
@@ -91,11 +93,21 @@ class Table:
                 )
         return table
 
+    def with_column(self, name: Name, values: Any) -> Self:
+        """With one more modelled column, held in memory. Nothing is copied."""
+        try:
+            column = np.asarray(values, dtype=np.float64).reshape(self.rows)
+        except (TypeError, ValueError) as error:
+            raise DataError(f"{name!r} must be one number for each row: {error}") from None
+        table = copy.copy(self)
+        table.columns, table._added = (*self.columns, name), self._added | {name: column}
+        return table
+
     def blocks(self, overlap: Overlap = (0, 0)) -> Iterator[Block]:
         """The blocks, in order. There is always at least one, though it may be empty."""
         times = () if self.time_column is None else (self.time_column,)
         weights = () if self._weight_column is None else (self._weight_column,)
-        return self._cut(self.source.batches((*self.columns, *times, *weights)), overlap)
+        return self._cut(self.source.batches((*self._stored, *times, *weights)), overlap)
 
     def map(self, function: Callable[[Block], T], overlap: Overlap = (0, 0)) -> Iterator[T]:
         """The function's result for each block, in row order."""
@@ -221,7 +233,21 @@ class Table:
                 "weights must be finite and not negative"
             )
         times = None if self.time_column is None else self._times(batch)
-        return Block(batch.cells(self.columns), weights, times, start)
+        cells = batch.cells(self._stored)
+        if self._added:
+            arrays = dict(zip(self._stored, cells.columns(), strict=True))
+            arrays |= {
+                name: added[start : start + batch.rows] for name, added in self._added.items()
+            }
+            cells = Cells([arrays[name] for name in self.columns])
+        return Block(cells, weights, times, start)
+
+    @property
+    def _stored(self) -> tuple[Name, ...]:
+        """The columns that come from the source."""
+        if not self._added:
+            return self.columns
+        return tuple(name for name in self.columns if name not in self._added)
 
     def _times(self, batch: Batch) -> Ints:
         times = batch.times(self.time_column)

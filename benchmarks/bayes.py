@@ -1,0 +1,59 @@
+"""Regression and classification."""
+
+import gzip
+
+import numpy as np
+
+import covary
+from benchmarks.race import Contest, correlated_rows, public_data, race, scaled_error
+
+
+def _sklearn_slopes(name, x, y):
+    from sklearn import linear_model
+
+    return getattr(linear_model, name)().fit(x, y).coef_
+
+
+@race("Regression 1M x 30", 2, rows=1_000_000, dim=30)
+@race("Regression 100k x 200", 2, rows=100_000, dim=200)
+def regression(rows, dim):
+    x, rng = correlated_rows(rows, dim), np.random.default_rng(1)
+    y = x @ rng.standard_normal(dim) + rng.standard_normal(rows)
+    peers = {
+        "Ridge": lambda: _sklearn_slopes("Ridge", x, y),
+        "BayesianRidge": lambda: _sklearn_slopes("BayesianRidge", x, y),
+    }
+
+    def error(coefficients, slopes):  # The three priors differ, by about this tolerance.
+        return scaled_error(coefficients.mean[1:], slopes)
+
+    return Contest(lambda: covary.regress(x, y).coefficients, peers, error, 1e-3)
+
+
+def _idx(name, header):
+    return np.frombuffer(gzip.decompress(public_data(f"mnist/{name}").read_bytes())[header:], "u1")
+
+
+@race("Classifier on MNIST, fit 10k and predict 5k", 2)
+def classifier():
+    train = _idx("t10k-images-idx3-ubyte.gz", 16).reshape(-1, 784) / 255
+    labels = _idx("t10k-labels-idx1-ubyte.gz", 8)
+    test = np.loadtxt(public_data("mnist/mnist_5k.csv.gz"), delimiter=",")
+    test, truth = test[:, :-1] / 255, test[:, -1]
+
+    def ours():
+        return covary.bayes.Classifier.fit(train, labels, shrinkage=0, ridge=0.05).predict(test)
+
+    def quadratic(**options):
+        from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
+
+        return QuadraticDiscriminantAnalysis(**options).fit(train, labels).predict(test)
+
+    def accuracy_lost(ours, theirs):
+        return np.mean(theirs == truth) - np.mean(ours == truth)
+
+    peers = {
+        "QDA (svd)": lambda: quadratic(reg_param=0.05),
+        "QDA (eigen)": lambda: quadratic(solver="eigen", shrinkage=0.5),
+    }
+    return Contest(ours, peers, accuracy_lost, 0.002)

@@ -1,0 +1,93 @@
+import gzip
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from scipy import special, stats
+
+from covary.bayes import Classifier
+from covary.errors import DataError, ParameterError, SingularError
+
+COVARIANCES = ["full", "shared", "diagonal"]
+
+
+@pytest.fixture
+def labelled(rng):
+    labels = rng.choice(3, 150, p=[0.5, 0.3, 0.2])
+    rows = rng.normal(size=(150, 4)) @ rng.normal(size=(4, 4)) * (1 + labels[:, None])
+    return rows + rng.normal(size=(3, 4))[labels] * 2, labels
+
+
+@pytest.mark.parametrize("covariance", COVARIANCES)
+@pytest.mark.parametrize("seen", [[0, 1, 2, 3], [1, 3]])
+def test_bayes_rule_on_the_cells_that_a_row_has(covariance, seen, labelled):
+    rows, labels = labelled
+    counts, groups = np.bincount(labels), [rows[labels == c][:, seen] for c in range(3)]
+    covs = [np.cov(group.T, ddof=0) for group in groups]
+    covs = {
+        "full": covs,
+        "shared": [np.average(covs, 0, counts)] * 3,
+        "diagonal": [np.diag(cov.diagonal()) for cov in covs],
+    }[covariance]
+    scores = np.log(counts + 1) + np.transpose(
+        [
+            stats.multivariate_normal(group.mean(axis=0), cov).logpdf(rows[:, seen])
+            for group, cov in zip(groups, covs, strict=True)
+        ]
+    )
+    model, gappy = Classifier.fit(rows, labels, covariance, shrinkage=0), np.full((150, 4), np.nan)
+    gappy[:, seen] = rows[:, seen]
+    assert model.log_probabilities(gappy) == pytest.approx(special.log_softmax(scores, axis=1))
+    assert model.predict(gappy).tolist() == scores.argmax(axis=1).tolist()
+    assert model.probabilities([np.nan] * 4) == pytest.approx((counts + 1) / 153)
+
+
+@pytest.mark.parametrize("covariance", COVARIANCES)
+def test_units_order_and_constant_columns_do_not_matter(covariance, labelled, rng):
+    rows, labels = labelled
+    rows[rng.random(rows.shape) < 0.1] = np.nan
+    moved = np.column_stack([np.full(150, 0.3), ((rows + 1e4) * [1e-20, 1, 5, 1e20])[:, ::-1]])
+    found = Classifier.fit(moved[::-1], labels[::-1], covariance).probabilities(moved)
+    expected = Classifier.fit(rows, labels, covariance).probabilities(rows)
+    assert found == pytest.approx(expected, abs=1e-5)
+
+
+def test_labels_by_name_and_weights(labelled, rng):
+    rows, labels = labelled
+    repeats, words = rng.integers(3, size=150), np.array(["ash", "elm", "oak"])
+    expected = Classifier.fit(np.repeat(rows, repeats, axis=0), np.repeat(labels, repeats))
+    columns = dict(zip("abcd", rows.T, strict=True))
+    for frame in (pd.DataFrame, pl.DataFrame):
+        for column, classes in ((words[labels], tuple(words)), (labels, (0, 1, 2))):
+            table = frame(columns | {"tree": column, "n": repeats})
+            model = Classifier.fit(table, "tree", weights="n")
+            assert (model.classes, model.columns) == (classes, tuple("abcd"))
+            assert model.probabilities(table) == pytest.approx(expected.probabilities(rows))
+            assert model.predict(rows[0]) == classes[expected.predict(rows[0])]
+
+
+def test_a_class_of_one_row_needs_shrinkage(labelled):
+    rows, labels = labelled
+    labels[0], rows[0] = 9, 50
+    assert Classifier.fit(rows, labels).predict(rows[0] + 0.1) == 9
+    with pytest.raises(SingularError, match="in class 9, column 0"):
+        Classifier.fit(rows, labels, shrinkage=0)
+
+
+def test_bad_input_is_named(labelled):
+    rows, labels = labelled
+    with pytest.raises(DataError, match="each of the 150 rows"):
+        Classifier.fit(rows, labels[1:])
+    with pytest.raises(ParameterError, match="'shared'"):
+        Classifier.fit(rows, labels, "tied")
+
+
+def test_digits(data_dir):
+    images, labels = (
+        np.frombuffer(gzip.decompress((data_dir / "mnist" / name).read_bytes()), np.uint8)
+        for name in ("t10k-images-idx3-ubyte.gz", "t10k-labels-idx1-ubyte.gz")
+    )
+    images, labels = images[16:].reshape(-1, 784), labels[8:]
+    model = Classifier.fit(images[::2], labels[::2], shrinkage=0, ridge=0.05 * 255**2)
+    assert np.mean(model.predict(images[1::10]) == labels[1::10]) > 0.94

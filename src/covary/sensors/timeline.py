@@ -67,6 +67,24 @@ def times_of(block: Block) -> Ints:
     return np.full(block.cells.rows, NO_TIME) if block.times is None else block.times
 
 
+def runs_at(table: Table, starts: Sequence[int], length: int) -> list[tuple[Floats, Ints]]:
+    """The values and times of the `length` rows from each start."""
+
+    def pieces(block: Block) -> list[tuple[int, Floats, Ints]]:
+        found = []
+        for start in starts:
+            first, end = start - block.start, start + length - block.start
+            if first <= block.cells.rows and end >= 0:
+                part = block.between(max(first, 0), min(end, block.cells.rows))
+                part.require_finite(table.columns)
+                found.append((start, part.values.copy(), times_of(part).copy()))
+        return found
+
+    found = table.reduce(pieces)
+    parts = (zip(*(piece for piece in found if piece[0] == at), strict=True) for at in starts)
+    return [(np.concatenate(values), np.concatenate(times)) for _, values, times in parts]
+
+
 def stretches(table: Table, rows: int) -> tuple[Floats, Ints]:
     """The values and times of about this many rows: all, or ten runs spread over the table.
 
@@ -75,22 +93,9 @@ def stretches(table: Table, rows: int) -> tuple[Floats, Ints]:
     count = 1 if table.rows <= rows else _STRETCHES
     length = min(table.rows, rows // count)
     starts = np.linspace(0, table.rows - length, count).astype(int).tolist()
-
-    def pieces(block: Block) -> list[tuple[Floats, Ints]]:
-        found = []
-        for start in starts:
-            first, end = start - block.start, start + length - block.start
-            if first < block.cells.rows and end > 0:
-                if first >= 0 and start:
-                    gap = np.full((_SEPARATORS, table.dim), np.nan)
-                    found.append((gap, np.full(_SEPARATORS, NO_TIME)))
-                part = block.between(max(first, 0), min(end, block.cells.rows))
-                part.require_finite(table.columns)
-                found.append((part.values.copy(), times_of(part).copy()))
-        return found
-
-    nothing = np.empty((0, table.dim)), np.empty(0, np.int64)
-    values, times = zip(nothing, *table.reduce(pieces), strict=True)
+    gap = np.full((_SEPARATORS, table.dim), np.nan), np.full(_SEPARATORS, NO_TIME)
+    pieces = [piece for run in runs_at(table, starts, length) for piece in (gap, run)]
+    values, times = zip(*pieces[1:], strict=True)
     return np.concatenate(values), np.concatenate(times)
 
 

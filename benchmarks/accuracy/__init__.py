@@ -1,0 +1,1 @@
+"""Accuracy on public sensor data, beside the peers."""

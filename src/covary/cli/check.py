@@ -1,0 +1,120 @@
+"""`covary check`: events, blame and findings, for a file or a live stream."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from covary.cli import output
+from covary.cli.reading import Reader, TableFile, reads_tables
+from covary.errors import FileError
+
+if TYPE_CHECKING:
+    from covary.sensors.check import Check
+    from covary.sensors.events import Episode, Event
+    from covary.sensors.monitor import Monitor
+
+_MOST_SHOWN = 40
+
+
+@reads_tables
+def check(
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A file from `covary monitor`.")],
+    file: TableFile,
+    reader: Reader,
+    false_alarm: Annotated[
+        float | None, typer.Option(metavar="RATE", help="Another rate than the monitor's own.")
+    ] = None,
+    as_json: output.AsJson = False,
+) -> None:
+    """Check rows against a monitor. Exits with 1 if anything is found.
+
+    With - as FILE, rows are checked as they arrive, and each event or finding is printed as a
+    line of JSON when it begins and again when it ends.
+    """
+    from covary.api import load
+    from covary.sensors.monitor import Monitor
+
+    monitor = load(model)
+    if not isinstance(monitor, Monitor):
+        raise FileError(f"{model} is not a monitor; `covary monitor FILE -o MODEL` makes one")
+    if false_alarm is not None:
+        monitor = monitor.with_false_alarm(false_alarm)
+    if file == "-":
+        found = _follow(monitor, reader.follow(file, columns=monitor.columns))
+    else:
+        result = monitor.check(reader.scan(file))
+        (_show_json if as_json else _show)(result, monitor)
+        found = bool(_news(result))
+    raise typer.Exit(int(found))
+
+
+def _news(result: "Check") -> list["Episode"]:
+    """All but the duplicate columns, which were there in the normal rows too."""
+    return [*result.event_list, *(f for f in result.finding_list if f.kind != "duplicate")]
+
+
+def _follow(monitor: "Monitor", batches: Iterable[Any]) -> bool:
+    result, found = None, False
+    told: dict[tuple[object, ...], dict[str, Any]] = {}
+    for batch in batches:
+        result = monitor.check(batch, after=result)
+        before, told = told, {}
+        for episode in _news(result):
+            record = {"kind": "event"} | episode.record()
+            key = (
+                record["kind"],
+                episode.start_row,
+                () if record["kind"] == "event" else episode.sensors,
+            )
+            if episode.ongoing:
+                told[key] = record
+            if not (episode.ongoing and key in before):
+                output.show_json(record)
+            found = True
+    for record in told.values():  # The stream is over, and so is whatever was going on in it.
+        output.show_json(record | {"ongoing": False})
+    return found
+
+
+def _show_json(result: "Check", monitor: "Monitor") -> None:
+    output.show_json(
+        {
+            "rows": len(result.score),
+            "alarms": result.alarm.sum(),
+            "limit": result.limit,
+            "false_alarm": monitor.false_alarm,
+            "events": [event.record() for event in result.event_list],
+            "findings": [finding.record() for finding in result.finding_list],
+        }
+    )
+
+
+def _show(result: "Check", monitor: "Monitor") -> None:
+    rows, alarms, events = len(result.score), int(result.alarm.sum()), result.event_list
+    output.say(
+        f"{alarms:,} of {rows:,} rows in alarm ({alarms / max(rows, 1):.1%}; "
+        f"{100 * monitor.false_alarm:.3g}% would be by chance). "
+        f"Events: {len(events):,}. Findings: {len(result.finding_list):,}."
+    )
+    if len(events) > _MOST_SHOWN:
+        output.say(f"These are the {_MOST_SHOWN} most severe events; --json gives them all.")
+        worst = set(sorted(events, key=lambda event: -event.severity)[:_MOST_SHOWN])
+        events = tuple(event for event in events if event in worst)
+    if events:
+        output.say()
+        header = "start", "end", "severity", "sensors", "share", "observed", "expected"
+        output.show_table(header, map(_event_row, events))
+    if findings := result.finding_list:
+        output.say()
+        lines = ((f.kind, f.record()["start"], f.record()["end"], f.detail) for f in findings)
+        output.show_table(("finding", "start", "end", ""), lines)
+
+
+def _event_row(event: "Event") -> tuple[object, ...]:
+    record = event.record()
+    blamed = event.sensors, f"{event.share:.0%}", event.observed, event.expected
+    unblamed = "no single sensor", None, None, None
+    severity = float(f"{event.severity:.3g}")
+    return record["start"], record["end"], severity, *(blamed if event.sensors else unblamed)

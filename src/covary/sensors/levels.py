@@ -1,0 +1,124 @@
+"""The columns' levels, row order aside: slow drift, and honest errors for what-if questions."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from covary.sensors.limits import BLOCKS
+from covary.sensors.windows import filled
+from covary.typing import Bools, Floats, Ints
+
+SPAN = 24
+"""Drift is judged on the median of this many rows, which no short spike can move."""
+
+# Medians taken column by column keep a linear rule only roughly.
+_RIDGE = 1e-3
+_MOST_DRIFTING = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Levels:
+    """The moments of the standardised columns in each of a few blocks of rows."""
+
+    columns: Ints
+    centre: Floats
+    scale: Floats
+    sums: Floats
+    """(blocks, d + 1, d + 1): the sums of products of the columns and a last one of ones."""
+    shrinkage: float
+
+    def standardise(self, values: Floats) -> Floats:
+        rows = np.subtract(values[..., self.columns], self.centre, order="C")
+        return np.asarray(np.clip(rows / self.scale, -1e12, 1e12))
+
+    def moments(self, without: int | None = None, ridge: float = _RIDGE) -> tuple[Floats, Floats]:
+        """The mean and covariance of all the blocks, or all but one."""
+        total = self.sums.sum(axis=0) - (0 if without is None else self.sums[without])
+        total = total / total[-1, -1]
+        mean = total[-1, :-1]
+        cov = total[:-1, :-1] - np.outer(mean, mean)
+        return mean, cov + (ridge + self.shrinkage) * np.eye(len(mean))
+
+    @cached_property
+    def gaussian(self) -> tuple[Floats, Floats]:
+        """The mean and precision."""
+        mean, cov = self.moments()
+        return mean, np.linalg.inv(cov)
+
+    @cached_property
+    def likeness(self) -> Floats:
+        """The absolute correlations, or none where the rows are too few to show a duplicate."""
+        cov = self.moments(ridge=-self.shrinkage)[1]
+        scale = np.sqrt(np.maximum(cov.diagonal(), 1e-12))
+        likeness = np.abs(cov / scale / scale[:, None]) * (self.sums[:, -1, -1].sum() >= SPAN)
+        np.fill_diagonal(likeness, 1)
+        return np.asarray(likeness)
+
+    def held_out_errors(self, given: Ints, rest: Ints) -> Floats:
+        """The RMS error of predicting `rest` from `given` in blocks left out of the fit."""
+        squares = np.zeros(len(rest))
+        for block, sums in enumerate(self.sums):
+            mean, cov = self.moments(block, ridge=1e-9)
+            slopes = np.linalg.solve(cov[np.ix_(given, given)], cov[np.ix_(given, rest)])
+            weights = np.zeros((len(sums), len(rest)))
+            weights[rest, np.arange(len(rest))], weights[given] = 1, -slopes
+            weights[-1] = -mean @ weights[:-1]
+            squares += (weights * (sums @ weights)).sum(axis=0)
+        return np.asarray(np.sqrt(np.maximum(squares, 0) / self.sums[:, -1, -1].sum()))
+
+    def drift_limits(self, values: Floats, resting: Bools) -> Floats:
+        """(2, d): how far a median may lie from what the others imply, and from the mean.
+
+        Both are in standard deviations, and well past what was seen in held-out blocks.
+        """
+        medians = self.medians(values[: len(values) // SPAN * SPAN])
+        blocks = np.array_split(medians, min(BLOCKS, len(self.sums)))
+        sizes = []
+        for block, rows in enumerate(blocks):
+            mean, cov = self.moments(block)
+            precision = np.linalg.inv(cov)
+            pulls = _pulls(rows - mean, precision) / np.sqrt(precision.diagonal())
+            sizes.append(np.abs([pulls, np.nan_to_num(rows - mean)]))
+        size = np.concatenate(sizes, axis=1)
+        spans = (~np.isnan(medians)).sum(axis=0)
+        typical = np.sqrt((size**2).sum(axis=1) / np.maximum(spans, 1))
+        limits = np.maximum(4 * typical, 1.5 * size.max(axis=1, initial=0))
+        limits = np.maximum(limits, np.where(spans < 8, 4.0, 1.5))
+        return np.where(resting[self.columns], np.inf, limits)
+
+    def medians(self, values: Floats) -> Floats:
+        """Each span's standardised median, or NaN where half of it is missing."""
+        spans = np.sort(self.standardise(values).reshape(-1, SPAN, len(self.columns)), axis=1)
+        counts = SPAN - np.isnan(spans).sum(axis=1, keepdims=True)
+        middle = np.take_along_axis(spans, np.maximum(counts - 1, 0) // 2, axis=1)
+        middle += np.take_along_axis(spans, counts // 2, axis=1)
+        return np.asarray(np.where(counts > SPAN // 2, middle / 2, np.nan)[:, 0])
+
+    def drift(self, values: Floats, limits: Floats) -> Floats:
+        """For each span, how far off each drifting column is, in its own units; 0 for the others,
+        and NaN where that is unknown.
+        """
+        mean, precision = self.gaussian
+        centred = self.medians(values) - mean
+        offsets = np.where(np.isnan(centred), np.nan, 0.0)
+        rest, suspects = centred.copy(), np.arange(len(centred))
+        # One bad sensor distorts what is expected of the others, so only the worst is believed.
+        for _ in range(_MOST_DRIFTING):
+            sizes = np.abs(_pulls(rest[suspects], precision)) / np.sqrt(precision.diagonal())
+            over = (sizes > limits[0]).any(axis=1)
+            if not over.any():
+                break
+            worst = np.where(sizes > limits[0], sizes, 0)[over].argmax(axis=1)
+            suspects = suspects[over]
+            rest[suspects, worst] = np.nan
+        blamed = np.isnan(rest) & ~np.isnan(centred)
+        if blamed.any():
+            offsets[blamed] = (centred - filled(rest, 0 * mean, precision))[blamed]
+        far = (np.abs(centred) > limits[1]) & ~blamed
+        return np.asarray(np.where(far, centred, offsets) * self.scale)
+
+
+def _pulls(centred: Floats, precision: Floats) -> Floats:
+    """Each cell's residual given the other cells of its row, times its precision."""
+    return filled(centred, np.zeros(len(precision)), precision) @ precision

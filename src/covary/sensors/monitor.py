@@ -1,0 +1,250 @@
+"""A monitor learns what is normal for a table of sensors, and checks new rows against it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from html import escape
+from os import PathLike
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from covary.archive import Saved, State
+from covary.errors import ColumnError, ConvergenceError, DataError, LimitError, ParameterError
+from covary.estimate.fit import fit
+from covary.gaussian import Gaussian
+from covary.gaussian.marginals import central_interval
+from covary.kernels.monitor import VANISHED
+from covary.sensors import timeline
+from covary.sensors.check import Check
+from covary.sensors.habits import Habits
+from covary.sensors.model import Model
+from covary.sensors.notes import notes_on
+from covary.sensors.stream import Stream
+from covary.sensors.training import learn
+from covary.sensors.windows import filled
+from covary.tables import Table, as_table, rows_for, sources
+from covary.tables.batches import ArrayBatch
+from covary.tables.names import as_names, find
+from covary.typing import Data, Floats, Ints, Name, frozen
+
+MOST_COLUMNS = 2_000
+_FEWEST_ROWS = 4
+_SAMPLE_CELLS = 1 << 20
+_SAMPLE_ROWS = 50_000
+_CHUNK_CELLS = 1 << 17
+
+
+class WhatIf(NamedTuple):
+    """The other columns' expected values, with intervals."""
+
+    columns: tuple[Name, ...]
+    mean: Floats
+    std: Floats
+    lower: Floats
+    upper: Floats
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Monitor(Saved):
+    """Alarms at a promised rate of false ones, and the sensors to blame. See `Monitor.fit`."""
+
+    kind: ClassVar[str] = "monitor"
+
+    columns: tuple[Name, ...]
+    gaussian: Gaussian
+    """The plain fit of the columns; after a robust fit, over the trusted rows."""
+    rows: int
+    """How many rows the limit was learnt from."""
+    false_alarm: float
+    notes: tuple[str, ...]
+    """What was decided about the rows and the columns, in plain sentences."""
+    model: Model
+
+    def __post_init__(self) -> None:
+        _require_rate(self.false_alarm)
+
+    @classmethod
+    def fit(cls, data: Data, false_alarm: float = 0.01, *, robust: bool = False) -> Self:
+        """Learn from rows that are normal; or with `robust`, from rows of which most are.
+
+        A row is scored, with the two before it if rows depend on each other, by its distance from
+        a Gaussian. The limit is the score that `false_alarm` of the rows pass, in blocks of time
+        that were left out of the fit.
+        """
+        _require_rate(false_alarm)
+        table, _ = timeline.in_time_order(as_table(data))
+        if table.dim > MOST_COLUMNS:
+            raise LimitError(
+                f"a monitor takes at most {MOST_COLUMNS:,} columns, not {table.dim:,}; "
+                "choose some, or monitor their principal components"
+            )
+        sample = min(max(_SAMPLE_CELLS // table.dim, 10 * table.dim), _SAMPLE_ROWS)
+        values, times = timeline.stretches(table, sample)
+        if (rows := int((~np.isnan(values).all(axis=1)).sum())) < _FEWEST_ROWS:
+            raise DataError(f"a monitor needs at least {_FEWEST_ROWS} rows with values, not {rows}")
+        habits = Habits.of(values, robust)
+        if not len(habits.varying):
+            raise DataError("no column varies, so there is nothing to learn; give more rows")
+        model, trusted = learn(habits, times, robust)
+
+        names = table.columns
+        if robust:
+            values = habits.values[trusted]
+            table = Table(sources.in_memory(ArrayBatch(values, names)))
+        known = ~np.isnan(habits.bounds[0]) & ~np.isnan(values).all(axis=0)
+        table = table.select(name for name, kept in zip(names, known, strict=True) if kept)
+        notes = notes_on(model, habits, names, rows)
+        try:
+            gaussian = fit(table)
+        except (ConvergenceError, DataError):
+            gaussian = fit(table, shrinkage=0.1)
+            notes += ("The gaps leave the plain fit undetermined, so it is shrunk by a tenth.",)
+        return cls(names, gaussian, rows, false_alarm, notes, model)
+
+    def with_false_alarm(self, rate: float) -> Self:
+        """The same monitor with another promised rate. Nothing is refitted."""
+        return replace(self, false_alarm=rate)
+
+    @cached_property
+    def limit(self) -> float:
+        """A row is in alarm when its score is over this."""
+        return self.model.calibration.limit(self.false_alarm)
+
+    @cached_property
+    def block_rates(self) -> Floats:
+        """Each held-out block's share of alarms, under a limit set without that block."""
+        return frozen(self.model.calibration.block_rates(self.false_alarm))
+
+    @property
+    def measured_rate(self) -> float:
+        """The mean of `block_rates`. After a robust fit it counts the faults too."""
+        return float(self.block_rates.mean())
+
+    @property
+    def serial(self) -> bool:
+        """Whether rows depend on each other, so that their order is used."""
+        return self.model.serial
+
+    @property
+    def lags(self) -> int:
+        """How many earlier rows are scored with each row."""
+        return self.model.features.lags
+
+    def check(self, data: Data, after: Check | None = None) -> Check:
+        """Score rows, and report events and findings. `after` continues an earlier check."""
+        if after is not None and getattr(after, "columns", None) != self.columns:
+            raise ParameterError("after= must be the result of this monitor's previous check")
+        stream = Stream(self.model, self.limit, self.columns, after and after.stream)
+        first, patience = stream.rows, self.model.patience
+        if (rows := self._few_rows(data)) is not None:
+            score = stream.advance(rows, None, None)
+        else:
+            table, present = self._matched(data)
+            if len(present) < len(self.columns):  # A column that is not there is gone at once.
+                patience = patience.copy()
+                absent = np.setdiff1d(np.flatnonzero(np.isfinite(self.model.bounds[0])), present)
+                patience[VANISHED, absent] = 1
+            score = self._scores(stream, table, present)
+        score.setflags(write=False)
+        return Check(score, stream, patience, first, type(data).__module__.partition(".")[0])
+
+    def whatif(self, given: Mapping[Name, float], level: float = 0.95) -> WhatIf:
+        """What the other columns would read. The intervals are as wide as the errors made in
+        held-out blocks, which on real sensors is wider than the Gaussian's own.
+        """
+        rest, levels = self.gaussian.condition(given), self.model.levels
+        names = [self.columns[j] for j in levels.columns]
+        unknown = np.array([name in rest.columns for name in names])
+        known = np.array([name in self.gaussian.columns for name in names]) & ~unknown
+        errors = levels.held_out_errors(np.flatnonzero(known), np.flatnonzero(unknown))
+        std = np.array(rest.std)
+        at = [rest.columns.index(names[j]) for j in np.flatnonzero(unknown)]
+        std[at] = np.maximum(std[at], errors * levels.scale[unknown])
+        return WhatIf(
+            rest.columns, *map(frozen, (rest.mean, std, *central_interval(rest.mean, std, level)))
+        )
+
+    def expected(self, rows: Data, sensors: Sequence[Name]) -> Floats:
+        """What these sensors should read in each row, given the other sensors in that row."""
+        levels, wanted = self.model.levels, find(as_names(sensors), self.columns, "the monitor")
+        values = rows_for(rows, self.columns)[0].to_numpy()
+        values[:, wanted] = np.nan
+        mean, precision = levels.gaussian
+        centred = filled(levels.standardise(values), mean, precision)
+        values[:] = self.model.bounds[0]
+        values[:, levels.columns] = levels.centre + (centred + mean) * levels.scale
+        return values[:, wanted]
+
+    def to_state(self) -> State:
+        parts = {"gaussian": self.gaussian.to_state(), "model": self.model.to_state()}
+        return {
+            name: getattr(self, name) for name in ("columns", "rows", "false_alarm", "notes")
+        } | parts
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        columns, notes = as_names(state["columns"]), tuple(map(str, state["notes"]))
+        gaussian = Gaussian.from_state(state["gaussian"])
+        model = Model.from_state(state["model"], len(columns))
+        return cls(columns, gaussian, int(state["rows"]), float(state["false_alarm"]), notes, model)
+
+    def __repr__(self) -> str:
+        low, high = self.block_rates.min(), self.block_rates.max()
+        return (
+            f"Monitor({len(self.columns):,} columns, {self.rows:,} rows, {self.lags} lags; "
+            f"alarms promised {100 * self.false_alarm:.3g}%, measured {self.measured_rate:.1%}, "
+            f"from {low:.1%} to {high:.1%} by block)"
+        )
+
+    def _repr_html_(self) -> str:
+        notes = "".join(f"<li>{escape(note)}</li>" for note in self.notes)
+        return f"<p>{escape(repr(self))}</p><ul>{notes}</ul>"
+
+    def _few_rows(self, data: Data) -> Floats | None:
+        """Rows that need no matching. A live stream cannot afford a `Table` for each."""
+        dim = len(self.columns)
+        if type(data) is dict and len(data) == dim:
+            with suppress(KeyError, ValueError):
+                data = np.array([data[name] for name in self.columns])
+        plain = type(data) is np.ndarray and data.dtype.kind == "f" and data.size <= _CHUNK_CELLS
+        return (
+            data.reshape(-1, dim) if plain and data.ndim < 3 and data.shape[-1:] == (dim,) else None
+        )
+
+    def _matched(self, data: Data) -> tuple[Table, list[int]]:
+        """The table of the monitor's columns that the data have, and which those are."""
+        if isinstance(data, Iterator | str | PathLike):  # These should be opened only once.
+            data = as_table(data)
+        try:
+            return rows_for(data, self.columns)[0], list(range(len(self.columns)))
+        except ColumnError:
+            table, present = as_table(data), []
+            for j, name in enumerate(self.columns):
+                with suppress(ColumnError):
+                    present += [j] if table.select([name]) else []
+            if table.unnamed or not present:
+                raise
+            return table.select(self.columns[j] for j in present), present
+
+    def _scores(self, stream: Stream, table: Table, present: list[int]) -> Floats:
+        table, order = timeline.in_time_order(table)
+        score, first = np.empty(table.rows), stream.rows
+        size = max(_CHUNK_CELLS // len(self.model.detector.mean), 512)
+        for block in table.blocks():
+            for low in range(0, block.cells.rows, size):
+                part = block.between(low, min(low + size, block.cells.rows))
+                values = np.full((part.cells.rows, len(self.columns)), np.nan)
+                values[:, slice(None) if len(present) == values.shape[1] else present] = part.values
+                rows: Ints = np.arange(part.start, part.start + len(values))
+                rows = rows if order is None else order[rows]
+                score[rows] = stream.advance(values, part.times, first + rows)
+        return score
+
+
+def _require_rate(value: Any) -> None:
+    if not isinstance(value, float | np.floating) or not 0 < value < 1:
+        raise ParameterError(
+            f"false_alarm is {value!r}; give a share between 0 and 1, such as 0.01"
+        )

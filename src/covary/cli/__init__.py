@@ -16,6 +16,10 @@ from covary.errors import CovaryError
 _COMMANDS: list[str] = [
     "demo",
     "report",
+    "fit",
+    "show",
+    "whatif",
+    "sample",
     "graph",
     "regress",
     "pca",

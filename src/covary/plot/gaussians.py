@@ -41,7 +41,7 @@ def density(gaussian: Gaussian, columns: Sequence[Name] | None = None) -> Figure
         "x": x,
         "y": others[0],
         "z": np.reshape(shown.pdf(grid.reshape(-1, 2)), grid.shape[:2]),
-        "colorscale": [[0, "white"], [1, style.BLUE]],
+        "colorscale": [[0, style.WHITE], [1, style.BLUE]],
         "line": {"color": "white"},
         "colorbar": {"title": {"text": "density"}, "thickness": 12, "outlinewidth": 0},
         "hoverinfo": "x+y+z",
@@ -96,14 +96,18 @@ def correlation(gaussian: Gaussian, cluster: bool = False) -> Figure:
     order = _chained(gaussian.corr) if cluster else np.arange(gaussian.dim)
     names = [gaussian.columns[position] for position in order]
     labels = [text(name, 200) for name in names]
+    corr = gaussian.corr[np.ix_(order, order)]
+    # When all columns move together, the whole scale would show one colour.
+    lowest = min(np.floor(10 * np.nanmin(corr, initial=1)) / 10, 0.9)
     cells = {
         "type": "heatmap",
         "x": labels,
         "y": labels,
-        "z": gaussian.corr[np.ix_(order, order)].astype(np.float32),
-        "zmin": -1,
+        "z": corr.astype(np.float32),
+        "zmin": lowest if lowest >= 0.5 else -1,
         "zmax": 1,
-        "colorscale": style.DIVERGING,
+        "colorscale": [[0, style.WHITE], [1, style.BLUE]] if lowest >= 0.5 else style.DIVERGING,
+        "showscale": gaussian.dim > 14,
         "colorbar": {"thickness": 12, "outlinewidth": 0, "len": 0.6},
         "texttemplate": "%{z:.2f}" if gaussian.dim <= 14 else "",
         "hovertemplate": "%{y}<br>%{x}<br>correlation %{z:.3f}<extra></extra>",
@@ -111,7 +115,7 @@ def correlation(gaussian: Gaussian, cluster: bool = False) -> Figure:
     axis = style.name_axis(names, 40, type="category", constrain="domain")
     return figure(
         [cells],
-        min(200 + 36 * gaussian.dim, 760),
+        min(130 + 38 * gaussian.dim, 760),
         xaxis={**axis, "tickangle": -45 if gaussian.dim <= 20 else -90},
         yaxis={**axis, "autorange": "reversed", "scaleanchor": "x"},
     )

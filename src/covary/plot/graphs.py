@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from covary.gaussian import Gaussian
 
 MOST_LINKS = 250
+MOST_DOTS = 110
 MOST_LONE_COLUMNS = 12
 _WIDTH = 900  # The pixels that labels are fitted into; a wider figure only has more room.
 _SIDES = {"top center": (0, 1), "bottom center": (0, -1), "middle right": (1, 0)}
@@ -27,10 +28,10 @@ def network(gaussian: Gaussian, weakest: float = 0.0) -> Figure:
     Blue links are positive, red ones negative, and thicker is stronger. A crowded network shows
     its strongest links, and the names that there is room for; the rest appear on hovering.
     """
-    edges = gaussian.edges()
-    edges = edges.filter(edges["partial_corr"].abs() > weakest)
-    shown = edges.sort(edges["partial_corr"].abs(), descending=True, maintain_order=True)
-    shown = shown.head(MOST_LINKS)
+    edges = gaussian.edges(weakest)
+    shown = edges.head(MOST_LINKS)
+    while len({*shown["a"], *shown["b"]}) > MOST_DOTS:
+        shown = shown.head(-5)
     ends = [str(name) for pair in shown.select("a", "b").rows() for name in pair]
     linked = dict.fromkeys(ends)
     lone = [str(name) for name in gaussian.columns if str(name) not in linked]
@@ -129,12 +130,12 @@ def _dots(names: list[str], places: Floats, pairs: Ints) -> Trace:
     taken = [(*place, 5.0, 5.0) for place in places]  # Boxes: centre, half width, half height.
     labels, sides = [""] * len(names), ["top center"] * len(names)
     for order, (name, place) in enumerate(zip(names, places, strict=True)):
-        half = np.array([3.6 * len(style.shortened(name, 24)), 7.5])
+        half = np.array([2 + 3.8 * len(style.shortened(name, 24)), 7.5])
         boxes = np.array(taken)
         towards = places[pairs[:, ::-1][pairs == order]] - place
         towards /= np.maximum(np.hypot(*towards.T), 1e-9)[:, None]
         crowding = {side: (towards @ way).max(initial=-1) for side, way in _SIDES.items()}
-        for side in sorted(_SIDES, key=lambda side: crowding[side] + 0.4 * ("middle" in side)):
+        for side in sorted(_SIDES, key=lambda side: crowding[side] + 0.9 * ("middle" in side)):
             centre = place + (half + 6) * _SIDES[side]
             inside = -100 < centre[0] - half[0] and centre[0] + half[0] < _WIDTH - 100
             if inside and not (np.abs(boxes[:, :2] - centre) < boxes[:, 2:] + half).all(1).any():

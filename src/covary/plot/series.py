@@ -1,6 +1,6 @@
 """Pictures of sensors: the score over time, observed against expected, levels and gaps."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -38,34 +38,30 @@ def timeline(
     limit: float,
     places: Places | None = None,
     marks: Mapping[int, str] | None = None,
-    spans: Sequence[tuple[str, Any, Any]] = (),
+    lanes: Mapping[str, Sequence[tuple[str, Any, Any]]] | None = None,
 ) -> Figure:
     """A monitor's score as a multiple of its limit. Long series are thinned, keeping the peaks.
 
-    `places` are the rows' times, in order. `marks` maps positions to short labels, and each of
-    `spans`, a (label, first place, last place), is drawn as a bar below the score.
+    `places` are the rows' times, in order. `marks` maps positions to short labels. Below the
+    score, each of `lanes` has a bar for each of its (description, first place, last place).
     """
     places = np.arange(1, len(score) + 1) if places is None else np.asarray(places)
+    marks, lanes = marks or {}, lanes or {}
     kept = extremes(score, MOST_LINE_POINTS)
     x, y = _broken(places[kept], score[kept] / limit)
-    positive = y[y > 0]
+    positive = y[(y > 0) & (y < np.inf)]
     low = min(np.quantile(positive, 0.01), 0.5) if len(positive) else 0.5
     bottom, top = np.log10([max(low, 1e-3), positive.max(initial=2)])
     hover = "%{x}<br>%{y:,.3~r} times the limit<extra></extra>"
-    line = {"x": x, "y": y.astype(np.float32), "line": {"color": style.BLUE, "width": 1}}
-    line |= {"mode": "lines+markers" if len(x) <= 200 else "lines", "hovertemplate": hover}
-    marked = np.array(list(marks or ()), dtype=np.int64)
-    heights = np.log10(score[marked] / limit) / (top - bottom)
-    labels = [text(label) for label in (marks or {}).values()]
-    for order, row in enumerate(marked):  # Where two labels would collide, the first is kept.
-        near = np.abs(places[marked[:order]] - places[row]) <= (places[-1] - places[0]) / 80
-        if (near & (np.abs(heights[:order] - heights[order]) < 0.07)).any():
-            labels[order] = ""
+    line = {"x": x, "y": y, "line": {"color": style.BLUE, "width": 1}, "hovertemplate": hover}
+    line["mode"] = "lines+markers" if len(x) <= 200 else "lines"
+    marked = np.array(list(marks), dtype=np.int64)
+    heights = np.log10(np.maximum(score[marked] / limit, 1e-3)) / (top - bottom)
     peaks = {
         "mode": "markers+text",
         "x": places[marked],
         "y": score[marked] / limit,
-        "text": labels,
+        "text": _merged(marks.values(), (places[marked] - places[0]) / _extent(places), heights),
         "textposition": "top center",
         "textfont": {"color": style.RED, "weight": 600},
         "marker": {"color": style.RED, "size": 7},
@@ -73,16 +69,25 @@ def timeline(
         "hovertemplate": hover,
     }
     bars = [
-        {"x": [first, last], "y": [lane, lane], "yaxis": "y2", "mode": "lines+markers"}
-        | {"line": {"color": style.RED, "width": 7}, "marker": {"color": style.RED, "size": 7}}
-        | {"hovertext": text(label), "hoverinfo": "text+x"}
-        for lane, (label, first, last) in enumerate(spans)
+        {
+            "x": [end for _, first, last in spans for end in (first, last, last)],
+            "y": [lane, lane, None] * len(spans),
+            "hovertext": [text(span[0], 120) for span in spans for _ in range(3)],
+            "hoverinfo": "text+x",
+            "yaxis": "y2",
+            "mode": "lines+markers",
+            "line": {"color": style.RED, "width": 7},
+            "marker": {"color": style.RED, "size": 7},
+        }
+        for lane, spans in enumerate(lanes.values())
     ]
-    height = 340 + 20 * len(spans)
-    lanes = 20 * len(spans) / (height - 70)
-    decades = 10.0 ** np.arange(np.floor(bottom), top + 1, 1 + (top - bottom) // 8)
+    height = 340 + 20 * len(lanes)
+    below = 20 * len(lanes) / (height - 70)
+    decades = 10.0 ** np.arange(np.floor(bottom), top + 1)
     ticks = np.outer(decades, [1, 3] if top - bottom < 3 else [1]).ravel()
+    ticks = ticks[np.round(np.log10(ticks)) % (1 + (top - bottom) // 8) == 0]
     dashes = {"color": style.RED, "width": 1, "dash": "dash"}
+    ends = places[[0, -1]] + _extent(places) * np.array([-0.01, 0.01])
     return figure(
         [line, peaks, *bars],
         height,
@@ -90,56 +95,68 @@ def timeline(
         shapes=[
             {"type": "line", "xref": "paper", "x0": 0, "x1": 1, "y0": 1, "y1": 1, "line": dashes}
         ],
-        xaxis=_place_axis(places) | {"anchor": "y2" if spans else "y", "range": _padded(places)},
+        xaxis=_place_axis(places) | {"anchor": "y2" if lanes else "y", "range": ends},
         yaxis={
             "type": "log",
             "range": [bottom - 0.05, top + 0.09 * (top - bottom)],
-            "domain": [lanes + 0.02 * bool(spans), 1],
+            "domain": [below + 0.02 * bool(lanes), 1],
             "tickvals": ticks,
-            "ticktext": ["limit" if tick == 1 else f"{tick:,.6g} \u00d7" for tick in ticks],
+            "ticktext": ["limit" if tick == 1 else f"{tick:,.7g} \u00d7" for tick in ticks],
         },
         yaxis2=style.name_axis(
-            [span[0] for span in spans],
-            domain=[0, max(lanes, 0.01)],
-            range=[len(spans) - 0.5, -0.5],
+            lanes,
+            domain=[0, max(below, 0.01)],
+            range=[len(lanes) - 0.5, -0.5],
             fixedrange=True,
-            visible=bool(spans),
+            visible=bool(lanes),
         ),
     )
 
 
 def comparison(
-    places: Places, names: Sequence[Name], observed: Floats, expected: Floats, span: Sequence[Any]
+    places: Places,
+    names: Sequence[Name],
+    observed: Floats,
+    reference: tuple[str, Floats],
+    span: Places,
+    peak: int | None = None,
 ) -> Figure:
-    """A panel for each sensor, with what it read and what was expected; `span` is shaded."""
+    """A panel for each sensor: what it read, and a named `reference` such as what was expected.
+
+    The `span` of places is shaded, and the reading at position `peak` is ringed.
+    """
     traces: list[Trace] = []
-    axes = {}
+    titles, axes = [], {}
     for order, name in enumerate(names):
-        kept = extremes(observed[:, order] - expected[:, order], 600)
-        for label, values, line in (
-            ("expected", expected, {"color": style.GREY, "width": 1.5, "dash": "dot"}),
-            ("observed", observed, {"color": style.BLUE, "width": 1.8}),
-        ):
-            x, y = _broken(places[kept], values[kept, order])
-            look = {"mode": "lines", "line": line, "showlegend": not order, "yhoverformat": ".6~r"}
-            if label == "observed" and len(x) <= 120:  # A reading between two gaps has no line.
-                look |= {"mode": "lines+markers", "marker": {"size": 3.5}}
-            traces.append({"x": x, "y": y, "name": label, "yaxis": f"y{order + 1}", **look})
-        top = 1 - order / len(names)
-        domain = [max(top - 1 / len(names), 0), top - 0.09 * bool(order)]
-        axes[f"yaxis{order + 1}"] = {"domain": domain, "nticks": 5}
-    titles = [
-        {"text": text(name, 40), "x": 0, "y": axis["domain"][1], "yanchor": "bottom"}  # type: ignore[index]
-        | {"xref": "paper", "yref": "paper", "showarrow": False}
-        for name, axis in zip(names, axes.values(), strict=True)
-    ]
+        panel = {"yaxis": f"y{order + 1}", "showlegend": not order, "yhoverformat": ".6~r"}
+        x, y = _broken(places, reference[1][:, order])
+        dotted = {"color": style.GREY, "width": 1.5, "dash": "dot"}
+        traces.append(
+            {"x": x, "y": y, "name": reference[0], "mode": "lines", "line": dotted, **panel}
+        )
+        x, y = _broken(places, observed[:, order])
+        absent = np.isnan(np.pad(y, 1, constant_values=np.nan))
+        dots = {"size": 4 * (absent[:-2] & absent[2:])}  # A reading between two gaps has no line.
+        solid = {"mode": "lines+markers", "line": {"color": style.BLUE, "width": 1.8}}
+        traces.append({"x": x, "y": y, "name": "observed", "marker": dots, **solid, **panel})
+        if peak is not None:
+            ring = {"color": style.RED, "size": 9, "symbol": "circle-open", "line": {"width": 2}}
+            point = {"x": places[[peak]], "y": observed[[peak], order], "mode": "markers"}
+            traces.append(
+                panel | point | {"marker": ring, "showlegend": False, "hoverinfo": "skip"}
+            )
+        top = 1 - order / len(names) * 1.1
+        bottom = max(top - 1.1 / len(names) + 0.1, 0)
+        axes[f"yaxis{order + 1}"] = {"domain": [bottom, top], "nticks": 5}
+        titles.append({"text": text(name, 40), "x": 0, "y": top, "yanchor": "bottom"})
     shade = {"type": "rect", "x0": span[0], "x1": span[1], "yref": "paper", "y0": 0, "y1": 1}
-    shade |= {"fillcolor": style.PALE_RED, "line": {"color": style.PALE_RED, "width": 6}}
+    shade |= {"fillcolor": style.PALE_RED, "line": {"color": style.PALE_RED, "width": 4}}
+    on_paper = {"xref": "paper", "yref": "paper", "showarrow": False}
     return figure(
         traces,
-        110 + 100 * len(names),
+        90 + 90 * len(names),
         hovermode="x unified",
-        annotations=titles,
+        annotations=[title | on_paper for title in titles],
         shapes=[shade | {"layer": "below"}],
         legend=style.LEGEND_ABOVE | {"x": 1, "xanchor": "right", "traceorder": "reversed"},
         modebar={"orientation": "v"},
@@ -195,9 +212,18 @@ def _place_axis(places: Places) -> dict[str, Any]:
     return {"title": "row", "tickformat": ",d", "showgrid": False}
 
 
-def _padded(places: Places) -> Places:
-    margin = (places[-1] - places[0]) / 100
-    return np.array([places[0] - margin, places[-1] + margin])
+def _extent(places: Places) -> Any:
+    return (places[-1] - places[0]) or np.ones_like(places[0] - places[0])
+
+
+def _merged(labels: Iterable[str], x: Floats, y: Floats) -> list[str]:
+    """Labels at places in the unit square. One that would cover an earlier one joins it."""
+    merged = [text(label) for label in labels]
+    for order in range(len(merged)):
+        near = (np.abs(x[:order] - x[order]) < 0.025) & (np.abs(y[:order] - y[order]) < 0.08)
+        if hosts := [earlier for earlier in np.flatnonzero(near) if merged[earlier]]:
+            merged[hosts[0]], merged[order] = f"{merged[hosts[0]]}, {merged[order]}", ""
+    return merged
 
 
 def _broken(places: Places, values: Floats) -> tuple[Places, Floats]:
@@ -205,5 +231,5 @@ def _broken(places: Places, values: Floats) -> tuple[Places, Floats]:
     steps = np.diff(places)
     if not len(steps):
         return places, values
-    pauses = 1 + np.flatnonzero(steps > max(20 * np.median(steps), (places[-1] - places[0]) / 200))
+    pauses = 1 + np.flatnonzero(steps > max(20 * np.median(steps), _extent(places) / 200))
     return np.insert(places, pauses, places[pauses]), np.insert(values, pauses, np.nan)

@@ -6,6 +6,8 @@ from datetime import datetime, timedelta
 import numpy as np
 import polars as pl
 
+from covary.sensors.check import Check
+from covary.sensors.events import Episode
 from covary.typing import Floats, Seed
 
 ROOMS = tuple(f"room {number}" for number in range(1, 10))
@@ -51,6 +53,17 @@ def simulate(seed: Seed = 0) -> tuple[pl.DataFrame, tuple[Fault, ...]]:
     table = pl.DataFrame(readings.round(1), schema=ROOMS, orient="row").fill_nan(None)
     times = pl.datetime_range(START, START + (ROWS - 1) * STEP, STEP, eager=True)
     return table.insert_column(0, times.alias("time")), FAULTS
+
+
+def matched(fault: Fault, result: Check) -> Episode | None:
+    """The finding of a fault's kind, or else the worst event, that blames its room at its time."""
+    findings = [finding for finding in result.finding_list if finding.kind == fault.kind]
+    events = sorted(result.event_list, key=lambda event: -event.severity)
+    for episode in (*findings, *events * (fault.kind in ("spike", "offset"))):
+        overlaps = episode.start_row <= fault.rows[-1] and episode.end_row >= fault.rows[0]
+        if overlaps and episode.sensors[:1] == (fault.room,):
+            return episode
+    return None
 
 
 def _air(rng: np.random.Generator) -> Floats:

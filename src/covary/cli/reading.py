@@ -2,16 +2,18 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from covary.cli import output
-from covary.typing import FilePath
+from covary.typing import FilePath, Name
 
 if TYPE_CHECKING:
+    import polars as pl
+
     from covary.tables.files import DataFile
 
 TableFile = Annotated[
@@ -75,6 +77,12 @@ class Reader:
         file = scan(path, **self.options)
         output.note(str(file.summary))
         return file
+
+    def follow(self, columns: Sequence[Name]) -> Iterator["pl.DataFrame"]:
+        """Frames of these columns and the time, as rows arrive on standard input."""
+        from covary.tables.files import follow
+
+        return follow(**self.options | {"columns": columns})
 
 
 def reads_tables(command: Callable[..., None]) -> Callable[..., None]:

@@ -1,0 +1,138 @@
+"""The files behind a name, of whatever format, as a repeatable run of parts."""
+
+import io
+import shutil
+import sys
+import tempfile
+import weakref
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+import polars as pl
+
+from covary.errors import ColumnError, FileError, LimitError, listed
+from covary.tables.files import streams
+from covary.tables.files.headers import distinct
+from covary.tables.files.layout import Layout
+from covary.tables.files.options import Options
+from covary.tables.files.parts import Part
+from covary.tables.files.text_table import TextTable, sample_layout
+from covary.typing import FilePath
+
+_PART_CELLS = 8 << 20
+_FORMATS = {b"PAR1": "parquet", b"ARROW1": "arrow", b"\xff" * 4: "arrow stream"}
+_FORMATS |= {b"\x93NUMPY": "npy", b"PK\x03\x04": "xlsx", b"\xd0\xcf\x11\xe0": "xls"}
+
+
+class Source:
+    def __init__(self, pattern: FilePath, options: Options) -> None:
+        self.name = "standard input" if pattern == "-" else str(pattern)
+        self.options = options
+        self.notes: list[str] = []
+        self.layout: Layout | None = None
+        """That of the first file, once it has been opened and if it is text or a workbook."""
+        self.named = True
+        self.paths = [] if pattern == "-" else streams.expand(pattern)
+        if not self.paths:
+            self.paths = [self._copied(sys.stdin.buffer)]
+        elif not self.paths[0].is_file():  # A pipe, which can be read only once.
+            with self.paths[0].open("rb") as pipe:
+                self.paths = [self._copied(pipe)]
+
+    def parts(self, columns: Sequence[str] | None = None, verbatim: bool = False) -> Iterator[Part]:
+        """Every row. Columns that are not asked for may be left out."""
+        names = None
+        for path in self.paths:
+            name = self.name if len(self.paths) == 1 else str(path)
+            for part in self._parts_of(path, name, columns, verbatim):
+                names = names or part.cells.columns
+                if differing := set(names) ^ set(part.cells.columns):
+                    raise ColumnError(
+                        f"{path} and {self.paths[0]} differ in column {listed(sorted(differing))}; "
+                        "files that are read together need the same columns"
+                    )
+                same = part.cells.columns == names
+                yield part if same else replace(part, cells=part.cells[names])
+
+    def _parts_of(
+        self, path: Path, name: str, columns: Sequence[str] | None, verbatim: bool
+    ) -> Iterator[Part]:
+        with path.open("rb") as file:
+            start = file.peek(8)
+            kind = next((kind for magic, kind in _FORMATS.items() if start.startswith(magic)), None)
+            if kind is None:
+                with streams.unpacked(file, name, self.options.encoding) as stream:
+                    yield from self._text(stream, self.options, name, "line", verbatim)
+                return
+        if kind == "xls":
+            raise FileError(f"{name} is an old or encrypted workbook; save it as xlsx or CSV")
+        if kind == "xlsx":
+            from covary.tables.files.workbook import sheet_as_text
+
+            text = sheet_as_text(path, name, self.options.sheet, self.notes)
+            options = replace(self.options, separator="\t", decimal=self.options.decimal or ".")
+            yield from self._text(io.BytesIO(text), options, name, "row", verbatim)
+            return
+        try:
+            first = 1
+            for cells in self._array(path) if kind == "npy" else _typed(path, kind, columns):
+                yield Part(cells, range(first, first + len(cells)), f"{name}, row")
+                first += len(cells)
+        except LimitError:
+            raise
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, ValueError) as error:
+            reason = str(error).partition("\n")[0]
+            raise FileError(f"{name} cannot be read as {kind} ({reason}); save it again") from error
+
+    def _text(
+        self, stream: IO[bytes], options: Options, name: str, unit: str, verbatim: bool
+    ) -> Iterator[Part]:
+        chunks = streams.chunks(stream.read, name, live=False)
+        first = next(chunks)
+        layout = sample_layout(first[0], options, name)
+        self.layout = self.layout or layout
+        self.named = self.layout.header is not None
+        table = TextTable(layout, options, f"{name}, {unit}", self.notes)
+        return table.parts(chain([first], chunks), verbatim)
+
+    def _array(self, path: Path) -> Iterator[pl.DataFrame]:
+        array = np.load(path, mmap_mode="r")
+        self.named = array.dtype.names is not None
+        if array.ndim not in (1, 2) or not (self.named or array.dtype.kind in "fiub"):
+            raise ValueError(f"it holds {array.dtype} of shape {array.shape}, not rows of numbers")
+        step = max(_PART_CELLS * 8 // max(array[:1].nbytes, 1), 1)
+        for start in range(0, len(array) or 1, step):
+            # Mapping afresh lets go of the pages that have been read.
+            rows = np.load(path, mmap_mode="r")[start : start + step]
+            rows = np.array(rows, rows.dtype.newbyteorder("="), order="F")
+            if self.named:
+                yield pl.DataFrame({name: rows[name] for name in rows.dtype.names})
+            else:
+                rows = rows[:, None] if rows.ndim == 1 else rows
+                yield pl.DataFrame(rows, list(map(str, range(rows.shape[1]))), orient="row")
+
+    def _copied(self, stream: IO[bytes]) -> Path:
+        copy = tempfile.NamedTemporaryFile(prefix="covary-")  # noqa: SIM115
+        weakref.finalize(self, copy.close)
+        shutil.copyfileobj(stream, copy)
+        copy.flush()
+        return Path(copy.name)
+
+
+def _typed(path: Path, kind: str, columns: Sequence[str] | None) -> Iterator[pl.DataFrame]:
+    if kind == "arrow stream":
+        table = pl.read_ipc_stream(path).lazy()
+    else:
+        table = (pl.scan_parquet if kind == "parquet" else pl.scan_ipc)(path, glob=False)
+    written = table.collect_schema().names()
+    if tuple(written) != (names := distinct(written)):
+        table = table.rename(dict(zip(written, names, strict=True)))
+    rows = table.select(pl.len()).collect().item()
+    table = table if columns is None else table.select(columns)
+    step = max(_PART_CELLS // max(len(written), 1), 1)
+    for start in range(0, rows or 1, step):
+        yield table.slice(start, step).collect()

@@ -145,8 +145,13 @@ def _require_unique(table: Table, ascent: Ascent, answer: Step) -> None:
             return
         if left < 1e-5 * away:
             break
-    std = np.sqrt(answer.form.precision().diagonal())
-    moved = np.abs(step.form.precision() - answer.form.precision()) / np.outer(std, std)
+    # Other entries of either matrix move along with an undetermined one, but not those of both.
+    moved = np.ones((dim, dim))
+    for after, before in (
+        (step.form.cov(), answer.form.cov()),
+        (step.form.precision(), answer.form.precision()),
+    ):
+        moved *= np.abs(after - before) / np.sqrt(np.outer(before.diagonal(), before.diagonal()))
     raise ConvergenceError(
         f"the data do not determine how columns {_names(table, ascent.support, moved)} relate: "
         f"they do not vary enough in the rows that have them together. {_REMEDY}"

@@ -37,7 +37,7 @@ def latent_posterior(loadings: Floats) -> tuple[Floats, Floats]:
 
 
 class LowRank(Form):
-    """With F / sqrt(noise) = U diag(s) V', the root is sqrt(noise) (I + U (sqrt(1 + s^2) - 1) U')."""
+    """If F / sqrt(noise) = U diag(s) V', a root is sqrt(noise) (I + U (sqrt(1 + s^2) - 1) U')."""
 
     kind = "low-rank"
 

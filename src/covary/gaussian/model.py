@@ -123,7 +123,7 @@ class Gaussian(Saved):
 
     @property
     def parameter_count(self) -> int:
-        """The free parameters of the covariance: 1, d or d(d+1)/2 if isotropic, diagonal or full."""
+        """The covariance's free parameters: 1, d or d(d+1)/2 if isotropic, diagonal or full."""
         return self._form.parameter_count
 
     @property

@@ -1,5 +1,7 @@
 """Random rows, the same for any number of threads."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from covary.errors import ParameterError
@@ -16,7 +18,7 @@ def draws_from(form: Form, mean: Floats, count: int, seed: Seed) -> Floats:
 
     if not isinstance(count, int | np.integer) or count < 0:
         raise ParameterError(f"cannot draw {count!r} rows; give a whole number, 0 or more")
-    size = max(_BLOCK_CELLS // form.dim, 16)
+    size = _block_rows(form)
     out, starts = np.empty((count, form.dim)), range(0, count, size)
     streams = np.random.default_rng(seed).integers(1 << 64, size=(len(starts), 3), dtype=np.uint64)
 
@@ -27,3 +29,14 @@ def draws_from(form: Form, mean: Floats, count: int, seed: Seed) -> Floats:
     for _ in thread_map(draw, starts):
         pass
     return out
+
+
+def batches_of_draws(form: Form, mean: Floats, count: int, seed: Seed) -> Iterator[Floats]:
+    """The same rows as `draws_from`, in bounded memory."""
+    rng, size = np.random.default_rng(seed), 8 * _block_rows(form)
+    for start in range(0, count, size):
+        yield draws_from(form, mean, min(size, count - start), rng)
+
+
+def _block_rows(form: Form) -> int:
+    return max(_BLOCK_CELLS // form.dim, 16)

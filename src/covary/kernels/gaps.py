@@ -29,8 +29,8 @@ def fill_gaps(
     """Write rows - mean to `centred`, with each NaN replaced by its value expected from the rest.
 
     `logdets` gets log det of each row's block, and `counts` its size. The block's inverse is the
-    covariance of the gaps: the lower triangle of `spread` gets its weighted sum, and `variances` its
-    diagonal, unless they are empty.
+    covariance of the gaps: the lower triangle of `spread` gets its weighted sum, and `variances`
+    its diagonal, unless they are empty.
     """
     dim, most = len(mean), 0
     for i in range(len(rows)):

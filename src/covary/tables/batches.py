@@ -97,8 +97,13 @@ class Batch(ABC):
     def cells(self, columns: Sequence[Name]) -> Cells: ...
 
     @abstractmethod
-    def with_values(self, values: Floats, columns: Sequence[Name], in_place: bool) -> "Batch":
-        """With these columns overwritten, or else with them instead of all the numeric ones."""
+    def with_values(
+        self, values: Floats, columns: Sequence[Name], in_place: bool, whole: bool
+    ) -> "Batch":
+        """With these columns overwritten, or else with them instead of all the numeric ones.
+
+        In a batch that is the `whole` table, a column that does not change keeps its type.
+        """
 
     @abstractmethod
     def concatenated(self, others: Sequence[Any]) -> Any:
@@ -135,7 +140,9 @@ class ArrayBatch(Batch):
         step = max((1 << 20) // len(self.columns), 1)
         return [ArrayBatch(self.array[i : i + step]) for i in range(0, self.rows, step)]
 
-    def with_values(self, values: Floats, columns: Sequence[Name], in_place: bool) -> Batch:
+    def with_values(
+        self, values: Floats, columns: Sequence[Name], in_place: bool, whole: bool
+    ) -> Batch:
         if not in_place or columns == self.columns:
             return ArrayBatch(values, columns, self.flat and (in_place or self.rows == 1))
         array = self._dense().astype(np.float64)

@@ -70,15 +70,20 @@ class FrameBatch(Batch):
                 edges.append(end)
         return [FrameBatch(self.frame[a:b].to_native()) for a, b in pairwise(edges)]
 
-    def with_values(self, values: Floats, columns: Sequence[Name], in_place: bool) -> Batch:
+    def with_values(
+        self, values: Floats, columns: Sequence[Name], in_place: bool, whole: bool
+    ) -> Batch:
         backend = self.frame.implementation
         if in_place or not backend.is_pandas_like():
             columns = [self._stored(name) for name in columns]
         new = [
             nw.new_series(name, values[:, j], backend=backend)  # type: ignore[arg-type]
             for j, name in enumerate(columns)
+            if not (
+                in_place and whole and np.array_equal(_numbers(self._column(name)), values[:, j])
+            )
         ]
-        frame = self.frame.with_columns(*new) if self.rows else self.frame
+        frame = self.frame.with_columns(*new) if new else self.frame
         if not in_place:
             labels = [name for name in self.schema().label_columns if name in self._names]
             kept = [*(name for name in labels if name not in columns), *columns]

@@ -6,7 +6,7 @@ import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import count
+from itertools import chain, count
 from typing import Any
 
 from covary.errors import ColumnError, DataError, listed
@@ -71,7 +71,7 @@ class Spool:
     def __init__(self, batches: Iterable[Batch]) -> None:
         self._fresh = iter(batches)
         self._file = tempfile.SpooledTemporaryFile(_SPOOL_MEMORY_BYTES)  # noqa: SIM115
-        self._starts = [0]
+        self._starts, self._failed = [0], False
         self._lock = threading.Lock()
         weakref.finalize(self, self._file.close)
 
@@ -85,11 +85,15 @@ class Spool:
             yield batch
 
     def _store_next(self) -> bool:
+        if self._failed:
+            raise DataError("the iterator of batches failed on an earlier pass; make a new one")
+        self._failed = True
         batch = next(self._fresh, None)
         if batch is not None:
             self._file.seek(self._starts[-1])
             pickle.dump(batch, self._file, protocol=5)
             self._starts.append(self._file.tell())
+        self._failed = False
         return batch is not None
 
 
@@ -97,16 +101,9 @@ def kept(batches: Iterable[Batch], schema: Schema) -> Source:
     """Batches that covary made itself: the first stay as they are, and the rest are spooled."""
     held: list[Batch] = []
     rest, cells = iter(batches), 0
-    for batch in rest:
+    while 8 * cells < _SPOOL_MEMORY_BYTES and (batch := next(rest, None)) is not None:
         held.append(batch)
         cells += batch.rows * len(schema.columns)
-        if 8 * cells > _SPOOL_MEMORY_BYTES:
-            spool = Spool(rest)
-            rows = sum(batch.rows for batch in held) + sum(batch.rows for batch in spool())
-            return Source(schema, lambda _: _chained(held, spool), rows)
-    return Source(schema, lambda _: held, sum(batch.rows for batch in held))
-
-
-def _chained(held: list[Batch], spool: Spool) -> Iterator[Batch]:
-    yield from held
-    yield from spool()
+    spool = Spool(rest)
+    rows = sum(batch.rows for batch in chain(held, spool()))
+    return Source(schema, lambda _: chain(held, spool()), rows)

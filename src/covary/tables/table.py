@@ -155,19 +155,20 @@ class Table:
         `out`, the table streams to that file and None is returned.
         """
         file = self.source.file
+        whole = self.source.rows is not None and file is None
         if out is not None and file is not None:
             from covary.tables.frames import FrameBatch
 
             originals: Iterable[Batch] = map(FrameBatch, file.batches(as_written=True))
             results = self.map(function, overlap)
-        elif self.source.rows is not None and file is None:
+        elif whole:
             originals, results = self.source.batches(None), iter([self.per_row(function, overlap)])
         else:
             originals, again = tee(self.source.batches(None))
             results = thread_map(function, self._cut(again, overlap))
         names = self.columns if columns is None else tuple(columns)
         batches = (
-            batch.with_values(values, names, in_place=columns is None)
+            batch.with_values(values, names, in_place=columns is None, whole=whole)
             for batch, values in _paired(originals, results)
         )
         if out is None:

@@ -1,0 +1,153 @@
+import datetime
+import decimal
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+
+import covary
+from covary.errors import ColumnError, DataError
+from covary.tables import as_table, sources
+
+VALUES = np.random.default_rng(0).normal(size=(70_001, 3)).astype(np.float32).astype(float)
+VALUES[5::97, 1] = np.nan
+NAMES = ("a", "b", "c")
+FRAME = pl.DataFrame(dict(zip(NAMES, VALUES.T, strict=True)), nan_to_null=True).with_columns(
+    note=pl.lit("x"), when=pl.int_range(len(VALUES)).cast(pl.Datetime("us"))
+)
+
+
+def refilled_buffer():
+    buffer = np.empty((10_000, 3))
+    for start in range(0, len(VALUES), len(buffer)):
+        count = len(VALUES[start : start + len(buffer)])
+        buffer[:count] = VALUES[start : start + count]
+        yield buffer[:count]
+
+
+def parquet(folder):
+    FRAME.write_parquet(folder / "rows.parquet")
+    return folder / "rows.parquet"
+
+
+INPUTS = {
+    "array": lambda _: VALUES,
+    "fortran float32": lambda _: np.asfortranarray(VALUES, np.float32),
+    "reversed strides": lambda _: VALUES[::-1, ::-1].copy()[::-1, ::-1],
+    "big-endian": lambda _: VALUES.astype(">f8"),
+    "masked": lambda _: np.ma.masked_invalid(VALUES),
+    "sparse": lambda _: sparse.csc_array(VALUES),
+    "pandas": lambda _: FRAME.to_pandas().set_index("when"),
+    "pandas nullable": lambda _: FRAME.to_pandas().convert_dtypes(),
+    "polars": lambda _: FRAME,
+    "polars chunks": lambda _: pl.concat(FRAME.iter_slices(9000), rechunk=False),
+    "lazy": lambda _: FRAME.lazy(),
+    "arrow": lambda _: FRAME.to_arrow(),
+    "arrow batches": lambda _: iter(FRAME.to_arrow().to_batches(8000)),
+    "uneven batches": lambda _: iter(np.split(VALUES, [0, 1, 2, 2, 50_000, 70_000])),
+    "refilled buffer": lambda _: refilled_buffer(),
+    "parquet": parquet,
+}
+
+
+@pytest.mark.parametrize("make", INPUTS.values(), ids=INPUTS)
+def test_every_input_gives_the_same_blocks(make, tmp_path):
+    table = as_table(make(tmp_path))
+    assert table.columns in (NAMES, (0, 1, 2))
+    assert_array_equal(table.to_numpy(), VALUES)
+    position = 0
+    for block in table.blocks(overlap=(2, 3)):
+        stop = position + block.own.stop - block.own.start
+        assert (block.start, block.own.start) == (position, min(position, 2))
+        assert_array_equal(block.values, VALUES[max(position - 2, 0) : stop + 3])
+        position = stop
+    assert position == table.rows == len(VALUES)
+    if table.columns == NAMES:
+        assert_array_equal(table.times(), np.arange(len(VALUES)))
+    assert_allclose(covary.fit(table).cov, covary.fit(VALUES).cov, atol=1e-9)
+
+    table.rebuild(
+        lambda block: -block.values[block.own], out=tmp_path / "out.parquet", overlap=(1, 1)
+    )
+    assert_array_equal(as_table(tmp_path / "out.parquet").to_numpy(), -VALUES)
+
+
+@pytest.mark.parametrize("name", ["array", "pandas", "polars", "arrow", "parquet"])
+def test_tables_come_back_in_their_own_type(name, tmp_path):
+    data = INPUTS[name](tmp_path)
+    filled = covary.Gaussian([0, 7, 0], np.eye(3), NAMES).impute(data)
+    assert type(filled) is (pl.DataFrame if name == "parquet" else type(data))
+    assert_array_equal(as_table(filled).to_numpy(), np.nan_to_num(VALUES, nan=7))
+    assert as_table(filled).labels().equals(as_table(data).labels())
+
+
+def test_a_frame_keeps_its_index_order_and_other_columns():
+    frame = pd.DataFrame({"B ": [np.nan, 1], "extra": [5, 6], "a": [2, 3]}, index=["p", "p"])
+    filled = covary.Gaussian([0, 7], np.eye(2), ["a", "b"]).impute(frame)
+    pd.testing.assert_frame_equal(filled, frame.fillna(7))
+    assert frame.isna().any(axis=None)
+
+
+def test_columns_are_matched_by_name():
+    g = covary.Gaussian([0, 10], np.eye(2), ["a", "b"])
+    for rows in {"b": [10], "z": [1], "a": [2]}, pa.table({"B": [10], " a": [2]}), [[2, 10]]:
+        assert list(g.squared_mahalanobis(rows)) == [4]
+    for row in {"b": 10, "a": 2, "note": "x"}, pd.Series({"b": 10, "a": 2}), (2, 10):
+        assert g.squared_mahalanobis(row) == 4
+    assert g.squared_mahalanobis(pl.DataFrame({"a": [2], "b": [None]}))[0] == 4
+    with pytest.raises(ColumnError, match="no column 'b'; its columns are 'a', 'c'"):
+        g.logpdf(pd.DataFrame({"a": [1], "c": [1]}))
+    with pytest.raises(DataError, match="'b' must hold numbers"):
+        g.logpdf(pd.DataFrame({"a": [1], "b": ["off"]}))
+
+
+def test_what_is_a_number_and_what_is_a_label():
+    frame = pd.DataFrame(
+        {
+            "on": pd.array([True, None], dtype="boolean"),
+            "count": pd.array([None, 2], dtype="Int64"),
+            "price": [decimal.Decimal("1.5"), None],
+            "mixed": pd.Series([1, 2.5], dtype=object),
+            "kind": pd.Categorical(["u", "v"]),
+            "day": [datetime.date(2020, 1, 1)] * 2,
+            "when": pd.to_datetime(["1970-01-01 01:00+01:00", None]),
+        }
+    )
+    table = as_table(frame)
+    assert table.columns == ("on", "count", "price", "mixed")
+    assert_array_equal(table.to_numpy(), [[1, np.nan, 1.5, 1], [np.nan, 2, np.nan, 2.5]])
+    assert list(table.times()) == [0, np.iinfo(np.int64).min]
+
+
+def test_batches_must_agree():
+    with pytest.raises(ColumnError, match="batch 1 and the first batch differ in column 'c'"):
+        covary.fit(iter([FRAME, FRAME.drop("c")]))
+
+
+def test_a_failed_iterator_never_passes_for_a_short_one():
+    def broken():
+        yield VALUES
+        raise OSError("lost the connection")
+
+    table = as_table(broken())
+    with pytest.raises(OSError, match="lost"):
+        table.to_numpy()
+    with pytest.raises(DataError, match="failed"):
+        table.to_numpy()
+
+
+def test_a_long_stream_with_gaps_is_fitted_in_bounded_memory(monkeypatch):
+    monkeypatch.setattr(sources, "_SPOOL_MEMORY_BYTES", 1 << 20)
+    monkeypatch.setenv("COVARY_THREADS", "2")
+    piece, right = VALUES[:10_000], covary.fit(VALUES[:10_000])
+    tracemalloc.start()
+    g = covary.fit(piece for _ in range(200))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 200 * piece.nbytes / 4
+    assert_allclose(g.cov, right.cov, atol=1e-8)

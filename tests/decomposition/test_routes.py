@@ -4,16 +4,16 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy import sparse
+from scipy.sparse import csr_array, diags_array
 
 import covary
-from covary.decomposition import large, tall, wide
+from covary.decomposition import large, sparse, tall, wide
 from covary.errors import DataError, LimitError, ParameterError
 from covary.tables import as_table
 
 
 def by_sparse(table, components, standardize):
-    return large.fit_sparse(sparse.csr_array(table.to_numpy()), table, components, standardize)
+    return sparse.fit(csr_array(table.to_numpy()), table, components, standardize)
 
 
 ROUTES = {"tall": tall.fit, "wide": wide.fit, "large": large.fit, "sparse": by_sparse}
@@ -64,8 +64,9 @@ def test_more_equal_variances_than_a_block_holds(route, ties, rng):
 
 
 @routes
-def test_more_components_than_the_rank(route, rng):
-    values = with_spectrum(rng, 60, 50, [9, 4, 1])
+@pytest.mark.parametrize("dim", [50, 90])
+def test_more_components_than_the_rank(route, dim, rng):
+    values = with_spectrum(rng, 60, dim, [9, 4, 1])
     model = route(as_table(values), 7, False)
     assert_allclose(model.variances, [9, 4, 1, 0, 0, 0, 0], rtol=1e-10, atol=0)
     assert_allclose(model.components @ model.components.T, np.eye(7), atol=1e-12)
@@ -74,8 +75,9 @@ def test_more_components_than_the_rank(route, rng):
 
 
 @routes
-def test_a_column_in_huge_units_does_not_blur_the_others(route, rng):
-    values = rng.standard_normal((80, 60))
+@pytest.mark.parametrize("dim", [60, 110])
+def test_a_column_in_huge_units_does_not_blur_the_others(route, dim, rng):
+    values = rng.standard_normal((80, dim))
     others = values[:, 1:] - values[:, 1:].mean(axis=0)
     first = values[:, :1] - values[:, 0].mean()
     others -= first @ np.linalg.lstsq(first, others)[0]
@@ -149,7 +151,7 @@ def test_threads_do_not_change_the_bits(rng, monkeypatch):
 
 def test_a_sparse_matrix_far_too_big_to_be_dense():
     size, heights = 60_000, np.array([900.0, 500, 200])
-    matrix = sparse.diags_array(np.append(heights, np.ones(size - 3)))
+    matrix = diags_array(np.append(heights, np.ones(size - 3)))
     model = covary.pca(matrix, 3)
     assert_allclose(model.variances, heights**2 / size, rtol=1e-4)
     assert_allclose(model.transform(matrix).var(axis=0, ddof=1), model.variances)

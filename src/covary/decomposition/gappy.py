@@ -18,6 +18,7 @@ from covary.estimate.acceleration import Anderson
 from covary.estimate.columns import ColumnMoments
 from covary.progress import track
 from covary.tables import Block, Table
+from covary.threads import single_threaded_blas
 from covary.typing import Floats
 
 _TOLERANCE = 1e-7
@@ -64,8 +65,9 @@ def _maximise(
     if not start.residual_variance:
         return start  # It reproduces every observed cell, so no likelihood is higher.
     least_noise = 1e-10 * (variances / scale**2)[variances > 0].min()
-    # The solver's vector: the factor's columns, the mean and the log noise, each of size about one.
-    units = np.sqrt(np.append(start.variances, start.variances[-1]))
+    # The solver's vector: the factor and the mean, by column, then the log noise. Its length is
+    # about one in any units.
+    units = (scales(variances, True) / scale * np.sqrt(table.dim))[:, None]
     rows = 0.0
 
     def unpack(vector: Floats) -> tuple[Floats, float]:
@@ -85,8 +87,9 @@ def _maximise(
         noise = max(squares / spread.weight.sum(), least_noise)
         return np.append(factor / units, np.log(noise / start.noise_variance)), deviance
 
-    first = np.append(np.pad(start.components.T, ((0, 0), (0, 1))), 0.0)
-    factor, noise = unpack(_fixed_point(step, first))
+    first = np.pad(start.components.T * np.sqrt(start.variances), ((0, 0), (0, 1))) / units
+    with single_threaded_blas():
+        factor, noise = unpack(_fixed_point(step, np.append(first, 0.0)))
     mean, factor = spread.mean + scale * factor[:, -1], factor[:, :-1]
     axes, lengths, _ = np.linalg.svd(factor, full_matrices=False)
     values, rest, unbiased = lengths**2 + noise, noise * (table.dim - rank), rows / divisor(rows)
@@ -141,10 +144,12 @@ def _fixed_point(step: Callable[[Floats], tuple[Floats, float]], point: Floats) 
         if point is not plain and not deviance <= best + 1e-13 * abs(best):
             anderson.forget()
             point = plain
-        elif np.linalg.norm(image - point) < _TOLERANCE:
+            continue
+        guess = anderson.guess(image, image - point)
+        # A slow iteration takes small steps far from its end, but then the guess is far away.
+        if max(np.linalg.norm(image - point), np.linalg.norm(guess - point)) < _TOLERANCE:
             return image
-        else:
-            point, plain, best = anderson.guess(image, image - point), image, deviance
+        point, plain, best = guess, image, deviance
     raise ConvergenceError(
         "the observed cells do not determine so many components; ask for fewer, "
         "or leave out the emptiest columns"

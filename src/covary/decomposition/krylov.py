@@ -72,8 +72,7 @@ def _lanczos(
     for _ in track(range(MAX_PASSES), "Finding components"):
         # Noise at the rounding level supplies new directions when the products run out of them.
         block = (remainder + rounding * (random.random(remainder.shape) - 0.5))[: room - size]
-        for _ in range(2):
-            block = np.linalg.qr(_without(block, spanned[: len(known) + size]).T)[0].T
+        block = _orthonormal(block, spanned[: len(known) + size])
         new = slice(size, size := size + len(block))
         basis[new] = block
         image = multiply(basis[new])
@@ -97,5 +96,11 @@ def _lanczos(
     )
 
 
-def _without(vectors: Floats, basis: Floats) -> Floats:
-    return vectors - (vectors @ basis.T) @ basis
+def _orthonormal(vectors: Floats, basis: Floats) -> Floats:
+    """Orthogonal to each other and to `basis`. A round that cancels much of them is repeated."""
+    while True:
+        length = np.linalg.norm(vectors, axis=1)
+        columns, triangle = np.linalg.qr((vectors - (vectors @ basis.T) @ basis).T)
+        vectors = columns.T
+        if not np.any(np.abs(triangle.diagonal()) < 0.1 * length):
+            return vectors

@@ -22,6 +22,8 @@ from covary.typing import Data, FilePath, Floats, Name, frozen
 if TYPE_CHECKING:
     from covary.kernels.project import Projection
 
+_CACHED_CELLS = 1 << 17
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class PCA(Explained, Saved):
@@ -98,7 +100,7 @@ class PCA(Explained, Saved):
         factors = np.sqrt(self.variances) if whiten else 1.0
         table, single = rows_for(scores, self.names)
         rows = table.per_row(lambda block: self._rows(block.values * factors))
-        return rows[0] if single else rows  # type: ignore[no-any-return]
+        return rows[0] if single else rows
 
     def reconstruct(self, rows: Data, out: FilePath | None = None) -> Any:
         """The table with each row replaced by the nearest one that the components can make."""
@@ -118,7 +120,7 @@ class PCA(Explained, Saved):
     def q(self, rows: Data) -> Any:
         """Q of each row: the sum of its squared residuals, each divided by its column's scale."""
         table, single = rows_for(rows, self.columns)
-        sums = table.per_row(lambda block: np.nansum((self._residual(block) / self.scale) ** 2, 1))
+        sums = table.per_row(self._q)
         return float(sums[0]) if single else sums
 
     @property
@@ -154,10 +156,22 @@ class PCA(Explained, Saved):
         return scores
 
     def _rows(self, scores: Floats) -> Floats:
-        return scores @ (self.components * self.scale) + self.mean
+        rows = scores @ (self.components * self.scale)
+        rows += self.mean
+        return rows
 
     def _residual(self, block: Block) -> Floats:
-        return (block.values - self.mean) - self._scores(block) @ (self.components * self.scale)
+        residual = np.subtract(block.values, self.mean, order="C")
+        residual -= self._scores(block) @ (self.components * self.scale)
+        return residual
+
+    def _q(self, block: Block) -> Floats:
+        step, sums = max(_CACHED_CELLS // len(self.columns), 32), np.empty(block.cells.rows)
+        for start in range(0, len(sums), step):
+            residual = self._residual(block.between(start, min(start + step, len(sums))))
+            residual[np.isnan(residual)] = 0
+            sums[start : start + step] = np.square(residual, out=residual) @ self.scale**-2
+        return sums
 
     def __repr__(self) -> str:
         return (

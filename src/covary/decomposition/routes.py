@@ -32,7 +32,9 @@ def pca(
         return tall.from_moments(data, components, standardize)
     table = as_table(data, weights)
     if is_sparse(data) and table.dim > _NARROW:
-        return large.fit_sparse(data, table, components, standardize)
+        from covary.decomposition import sparse
+
+        return sparse.fit(data, table, components, standardize)
     route = tall.fit if table.dim <= _NARROW else _route(table, components)
     return route(table, components, standardize) or gappy.fit(table, components, standardize, pca)
 
@@ -43,7 +45,7 @@ def _route(table: Table, components: float | None) -> Callable[..., PCA | None]:
     cheap = _GRAM_SIDE if in_memory and choice.share is None else _SLOW_GRAM_SIDE
     if choice.share is None:
         choice.check_size(table.dim)
-        cheap += 10 * choice.count
+        cheap += 25 * choice.count
     if side > cheap:
         return large.fit
     if side == table.dim:

@@ -24,7 +24,7 @@ class Spectrum(NamedTuple):
 def of_gram(gram: Floats, choice: Choice, rank: int) -> Spectrum | None:
     """The chosen eigenpairs of a matrix of at most this `rank`; None if rounding blurs any."""
     side, total = len(gram), gram.trace()
-    with single_threaded_blas() if side > 32 and side < 1000 else nullcontext():
+    with single_threaded_blas() if side < 1000 else nullcontext():
         if choice.share is None and 4 * choice.count < side:
             subset = side - choice.count, side - 1
             values, vectors = scipy.linalg.eigh(gram, subset_by_index=subset, check_finite=False)

@@ -13,7 +13,7 @@ from covary.tables import Table
 from covary.threads import thread_map
 from covary.typing import Floats
 
-_SLAB_COLUMNS = 2048
+_SLAB_COLUMNS = 1024
 
 
 def fit(table: Table, components: float | None, standardize: bool) -> PCA | None:

@@ -122,7 +122,9 @@ def _count(codes: NDArray[np.uint8], markers: int, samples: int, among: Ints, co
 
 
 @helper
-def _add_bytes(start: int, step: int, across: int, workspace: Reals, totals: Reals) -> None:
+def _add_bytes(
+    start: np.int64, step: np.int64, across: Any, workspace: Reals, totals: Reals
+) -> None:
     """Add to each total the terms, from the workspace, that the codes of eight bytes select.
 
     A total's bytes lie `across` apart, and `step` after those of the total before it.

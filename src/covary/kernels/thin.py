@@ -98,7 +98,7 @@ def _by_columns(
 
 @helper
 def _add_dots(
-    tile: Floats, lines: int, vectors: Floats, out: Floats, ahead: int, span: int
+    tile: Floats, lines: int, vectors: Floats, out: Floats, ahead: Any, span: Any
 ) -> None:
     """out[line, v] += tile[line] . vectors[v], while `span` bytes from `ahead` are prefetched."""
     pitch, step = tile.strides[0], np.int64(VECTOR_BYTES)
@@ -117,7 +117,7 @@ def _add_dots(
 
 @helper
 def _add_sums(
-    tile: Floats, first: int, lines: int, factors: Floats, out: Floats, ahead: int, span: int
+    tile: Floats, first: Any, lines: int, factors: Floats, out: Floats, ahead: Any, span: Any
 ) -> None:
     """out[v] += factors[line, v] * tile[line], for `lines` lines from the `first`."""
     pitch, step, factor_pitch = tile.strides[0], np.int64(VECTOR_BYTES), factors.strides[0]
@@ -136,7 +136,7 @@ def _add_sums(
 
 
 @helper
-def _add_four(target: int, four: Any) -> None:
+def _add_four(target: Any, four: Any) -> None:
     for part in range(4):
         at = target + part * VECTOR_BYTES
         simd.store(at, simd.add(simd.load(at), four[part]))

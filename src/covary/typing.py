@@ -25,3 +25,10 @@ def frozen(values: Any, dtype: Any = np.float64) -> NDArray[Any]:
     array = np.array(values, dtype=dtype, order="C")
     array.setflags(write=False)
     return array
+
+
+def read_only(array: NDArray[Any]) -> NDArray[Any]:
+    """C-ordered and read-only, copied only if need be: a kernel is then compiled for one type."""
+    view = np.ascontiguousarray(array).view()
+    view.setflags(write=False)
+    return view

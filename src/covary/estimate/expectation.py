@@ -7,13 +7,12 @@ import numpy as np
 
 from covary.forms.dense import Dense
 from covary.forms.gaps import by_gaps, complete
-from covary.forms.rank import triangular_root
 from covary.moments import Moments
 from covary.tables import Block, Table
-from covary.typing import Floats
+from covary.typing import Floats, read_only
 
-# A pattern with this many rows in a block is replaced by a few that have the same moments.
-_FREQUENT = 512
+# The more rows a block has, the more of them share their gaps.
+_CONDENSED_CELLS = 3 << 18
 
 
 @dataclass(frozen=True)
@@ -35,7 +34,9 @@ class GappyRows:
 
     def __init__(self, table: Table, complete_rows: Moments, centre: Floats) -> None:
         self._complete = replace(complete_rows, origin=complete_rows.origin - centre, incomplete=0)
-        self._rows = table.derive(partial(_condensed, centre=centre), table.columns)
+        self._rows = table.in_blocks_of(_CONDENSED_CELLS).derive(
+            partial(_condensed, centre=centre), table.columns
+        )
 
     def expect(self, mean: Floats, form: Dense) -> tuple[Moments, Floats, float]:
         """The expected moments; and per row, the gaps' covariance and the log likelihood."""
@@ -57,28 +58,16 @@ class GappyRows:
 
 
 def _condensed(block: Block, centre: Floats) -> tuple[Floats, Floats]:
-    gaps = np.isnan(block.values)
-    weights = np.ones(len(gaps)) if block.weights is None else block.weights
-    order, changes = by_gaps(gaps)
-    starts, ends = np.append(0, changes), np.append(changes, len(order))
-    missing = gaps[order[starts]].sum(axis=1) if len(order) else np.zeros(1)
-    partial_rows = (missing > 0) & (missing < len(centre))
-    frequent = partial_rows & (ends - starts >= max(_FREQUENT, 8 * len(centre)))
-    rare = order[np.repeat(partial_rows & ~frequent, ends - starts)]
-    parts = [(block.values[rare] - centre, weights[rare])]
-    for start, end in zip(starts[frequent], ends[frequent], strict=True):
-        rows = order[start:end]
-        if weights[rows].any():
-            parts.append(_stand_ins(block.values[rows] - centre, weights[rows]))
-    values, weights = (np.concatenate(side) for side in zip(*parts, strict=True))
-    return (values, weights) if weights.all() else (values[weights > 0], weights[weights > 0])
+    from covary.kernels.condense import condense
 
-
-def _stand_ins(rows: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """2k rows with the mean and scatter of these, which share their k observed columns."""
-    seen, total = ~np.isnan(rows[0]), weights.sum()
-    mean = weights @ rows[:, seen] / total
-    root = triangular_root((rows[:, seen] - mean).T * np.sqrt(weights * seen.sum() / total))
-    stand_ins = np.full((2 * seen.sum(), len(seen)), np.nan)
-    stand_ins[:, seen] = mean + np.vstack([root.T, -root.T])
-    return stand_ins, np.full(len(stand_ins), total / len(stand_ins))
+    rows, weights = block.values, block.weights
+    if weights is None:
+        weights = np.ones(len(rows))
+    else:
+        rows, weights = rows[weights > 0], weights[weights > 0]
+    out, out_weights = np.empty(rows.shape), np.empty(len(rows))
+    inputs = (read_only(array) for array in (rows, weights, centre))
+    count = condense(*inputs, *by_gaps(np.isnan(rows)), out, out_weights)
+    if count > len(rows) // 2:
+        return out[:count], out_weights[:count]
+    return out[:count].copy(), out_weights[:count].copy()

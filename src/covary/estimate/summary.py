@@ -1,6 +1,7 @@
 """From rows, with or without gaps, to the moments that a Gaussian is fitted from."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import cached_property, partial
 
 from covary.estimate.ascent import Regularizer
@@ -11,6 +12,7 @@ from covary.forms.dense import Dense
 from covary.forms.limits import require_dense
 from covary.moments import Moments
 from covary.tables import Table
+from covary.threads import single_threaded_blas
 from covary.typing import Floats
 
 
@@ -23,7 +25,9 @@ class Summary:
     @cached_property
     def form(self) -> Form:
         """With divisor n. Made on request, since it may take another pass."""
-        return self._make_form()
+        # BLAS's threads would gain little here, and then spin against whatever runs next.
+        with single_threaded_blas() if self.moments.dim < 1000 else nullcontext():
+            return self._make_form()
 
 
 def summarize(

@@ -1,7 +1,8 @@
 """Conditioning many rows at once, each on the cells that it has."""
 
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
+from itertools import pairwise
 
 import numpy as np
 from scipy.linalg import qr
@@ -9,7 +10,7 @@ from scipy.linalg import qr
 from covary.forms.base import Form, others
 from covary.forms.dense import Dense, log_stretch
 from covary.kernels.cells import Cells
-from covary.typing import Bools, Floats, Ints
+from covary.typing import Bools, Floats, Ints, read_only
 
 # Past this width, a structured form is quicker pattern by pattern than through a dense precision.
 _MOST_PRECISION_COLUMNS = 1000
@@ -92,18 +93,24 @@ def complete(
 
 def patterns(gaps: Bools) -> Iterator[tuple[Bools, Ints]]:
     """Each distinct row of `gaps`, with the positions at which it occurs."""
-    if len(gaps):
-        order, changes = by_gaps(gaps)
-        for rows in np.split(order, changes):
-            yield gaps[rows[0]], rows
+    order, edges = by_gaps(gaps)
+    for start, end in pairwise(edges):
+        yield gaps[order[start]], order[start:end]
 
 
 def by_gaps(gaps: Bools) -> tuple[Ints, Ints]:
-    """An order that brings equal rows together, and where each new kind starts in it."""
-    packed = np.packbits(gaps, axis=1)
-    order = np.lexsort(packed.T)
-    packed = packed[order]
-    return order, np.flatnonzero((packed[1:] != packed[:-1]).any(axis=1)) + 1
+    """An order that brings equal rows together, and the edges of each run of them in it."""
+    # Sums of random words tell patterns apart: two agree by chance once in 2^64.
+    keys = np.einsum("ij,j->i", gaps, _random_words(gaps.shape[1]))
+    bits = len(keys).bit_length()
+    order = np.sort(keys >> bits << bits | np.arange(len(keys))) & ((1 << bits) - 1)
+    changes = np.flatnonzero(np.diff(keys[order])) + 1
+    return order, np.concatenate([[0], changes, [len(keys)]]) if len(keys) else np.zeros(1, int)
+
+
+@lru_cache(maxsize=8)
+def _random_words(count: int) -> Ints:
+    return np.random.default_rng(0).integers(-(1 << 63), 1 << 63, count)
 
 
 def _independently(form: Form, result: Completion) -> None:
@@ -129,7 +136,7 @@ def _by_precision(form: Form, precision: Floats, result: Completion) -> None:
     from covary.kernels.gaps import fill_gaps
 
     weights = np.empty(0) if result.weights is None else result.weights
-    inputs = (_plain(array) for array in (result.rows, result.mean, precision, weights))
+    inputs = (read_only(array) for array in (result.rows, result.mean, precision, weights))
     missing = np.empty_like(result.observed)
     result.centred = np.empty(result.rows.shape)
     fill_gaps(*inputs, result.centred, result.logdet, missing, result.spread, result.variances)
@@ -137,13 +144,6 @@ def _by_precision(form: Form, precision: Floats, result: Completion) -> None:
     result.observed[:] = form.dim - missing
     result.logdet += form.logdet
     result.logdet[missing == form.dim] = 0.0
-
-
-def _plain(array: Floats) -> Floats:
-    """C-ordered and read-only, so that the kernel is compiled for one type alone."""
-    view = np.ascontiguousarray(array).view()
-    view.setflags(write=False)
-    return view
 
 
 def _shares_large_blocks(rows: Floats) -> bool:

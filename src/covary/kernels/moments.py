@@ -6,16 +6,14 @@ import numpy as np
 
 from covary.kernels import simd
 from covary.kernels.cells import Cells
-from covary.kernels.jit import helper, kernel
+from covary.kernels.jit import helper, inlined, kernel
 from covary.kernels.simd import LANES, VECTOR_BYTES
 from covary.kernels.tiles import load_tile, new_tile, upcoming
 from covary.typing import Floats, Ints
 
-_TILE_ROWS = 256
-# Columns this far apart fall in different cache sets, where 256 apart they would evict each other.
-_PITCH = _TILE_ROWS + 8
+_TILE_ROWS = 320
 # The columns of a tile that stay in the second-level cache while the others pass them.
-_PANEL = 96
+_PANEL = 72
 _NO_WEIGHTS = np.empty(0)
 
 
@@ -33,10 +31,11 @@ def centred_sums(cells: Cells, weights: Floats | None) -> CentredSums:
     cells = cells.readable()
     layout, dim = cells.layout(), cells.dim
     weights = _NO_WEIGHTS if weights is None else np.array(weights)
-    tile, origin, offset = new_tile(dim, _PITCH), np.zeros(dim), np.zeros(dim)
-    products = np.zeros((dim, dim))
+    # With 8 rows to spare, the columns start in different sets of the cache.
+    tile = new_tile(dim, _TILE_ROWS + 8)
+    origin, offset, products = np.zeros(dim), np.zeros(dim), np.zeros((dim + 2, dim + 4))
     sums = _sum_rows(layout, cells.rows, weights, tile, origin, offset, products)
-    return CentredSums(*sums, origin, offset, products)
+    return CentredSums(*sums, origin, offset, products[:dim, :dim])
 
 
 @kernel
@@ -85,7 +84,7 @@ def _sum_rows(
             for j in range(dim):
                 origin[j] += tile[j, 0] if moves == 0 else offset[j] / weight
                 offset[j] = 0.0
-                for k in range(j + 1 if moves == 2 else 0):
+                for k in range(dim if moves == 2 else 0):
                     products[j, k] = 0.0
             first = kept = incomplete = 0
             weight = 0.0
@@ -138,8 +137,8 @@ def _total_weight(weights: Floats, first: int, count: int, roots: Floats) -> flo
 
 @helper
 def _add_products(tile: Floats, count: int, products: Floats, layout: Ints, following: int) -> None:
-    """Add tile @ tile.T to the lower triangle, 4 x 3 sums at a time: they fit the registers."""
-    dim, pitch, base = len(products), tile.strides[0], np.int64(tile.ctypes.data)
+    """Add tile @ tile.T to the upper triangle, 4 x 3 sums at a time: they fit the registers."""
+    dim, pitch, base = len(layout), tile.strides[0], np.int64(tile.ctypes.data)
     padded = count + -count % LANES
     for j in range(dim):
         for i in range(count, padded):
@@ -150,13 +149,20 @@ def _add_products(tile: Floats, count: int, products: Floats, layout: Ints, foll
             for k in range(panel, min(panel + _PANEL, j + 4, dim), 3):
                 ahead = upcoming(layout, following, count, piece)
                 piece += 1
+                if piece > dim:  # The next tile is on its way; fetch the next columns of this one.
+                    ahead = base + (j + 4 + (k - panel) // 3 % 4) * pitch
                 left = base + j * pitch, pitch, np.int64(VECTOR_BYTES)
                 right = base + k * pitch, pitch, np.int64(VECTOR_BYTES)
                 a, b, c = simd.four_by_three_vectors(left, right, padded // LANES, ahead)
-                sums = simd.sum_each(a), simd.sum_each(b), simd.sum_each(c)
-                for down in range(min(4, dim - j)):
-                    for across in range(min(3, dim - k)):
-                        products[j + down, k + across] += sums[across][down]
+                _add_four(products, k, j, simd.sum_each(a))
+                _add_four(products, k + 1, j, simd.sum_each(b))
+                _add_four(products, k + 2, j, simd.sum_each(c))
+
+
+@inlined
+def _add_four(products: Floats, row: int, column: int, sums: tuple[float, ...]) -> None:
+    for i in range(4):
+        products[np.uint64(row), np.uint64(column + i)] += sums[i]
 
 
 @helper
@@ -174,4 +180,4 @@ def _centre(products: Floats, sums: Floats, weight: float) -> None:
         total = sums[j]
         sums[j] /= weight
         for k in range(j + 1):
-            products[j, k] = products[k, j] = products[j, k] - total * sums[k]
+            products[j, k] = products[k, j] = products[k, j] - total * sums[k]

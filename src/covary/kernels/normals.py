@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from covary.kernels.jit import helper, kernel
+from covary.kernels.jit import helper, inlined, kernel
 from covary.typing import Floats
 
 # With this many layers, 99.6% of draws take one table look-up and one multiplication.
@@ -42,17 +42,18 @@ def _fill(seed: NDArray[np.uint64], edges: Floats, draws: Floats) -> None:
     state = seed[0], seed[1], seed[2], np.uint64(1)
     for _ in range(12):
         _, state = _next_word(state)
-    i = np.uint64(0)
-    while i < len(draws):
-        word, state = _next_word(state)
-        layer = word & np.uint64(_LAYERS - 1)
-        draw = (np.int64(word) >> 11) * 2.0**-52 * edges[layer]
-        if abs(draw) >= edges[layer + np.uint64(1)]:
-            draw, state = _beyond_core(draw, edges[layer], edges[layer + np.uint64(1)], state)
-            if np.isnan(draw):
-                continue
-        draws[i] = draw
-        i += np.uint64(1)
+    i, one, count = np.uint64(0), np.uint64(1), np.uint64(len(draws))
+    while i < count:
+        while i < count:  # No call in this loop, so that the state stays in registers.
+            word, state = _next_word(state)
+            layer = word & np.uint64(_LAYERS - 1)
+            draws[i] = draw = (np.int64(word) >> 11) * 2.0**-52 * edges[layer]
+            if abs(draw) >= edges[layer + one]:
+                break
+            i += one
+        if i < count:
+            draws[i], state = _beyond_core(draw, edges[layer], edges[layer + one], state)
+            i += np.uint64(draws[i] == draws[i])
 
 
 @helper
@@ -69,7 +70,7 @@ def _beyond_core(draw: float, outer: float, inner: float, state: State) -> tuple
     return (draw if low + share * (high - low) < math.exp(-0.5 * draw * draw) else np.nan), state
 
 
-@helper
+@inlined
 def _next_word(state: State) -> tuple[np.uint64, State]:
     a, b, c, counter = state
     word = a + b + counter

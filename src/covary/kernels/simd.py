@@ -154,7 +154,7 @@ multiply_add = _instruction(_VECTOR, _VECTOR, _VECTOR, _VECTOR)(_multiply_add)
 
 @_instruction(types.UniTuple(types.float64, 4), _QUAD)
 def sum_each(builder: Any, vectors: Any) -> Any:
-    """The sums of four vectors, folded together: a third of the work of summing each alone."""
+    """The totals of four vectors, folded together: a third of the work of taking each alone."""
     a, b, c, d = cgutils.unpack_tuple(builder, vectors, 4)
     pairs = (
         builder.fadd(*_interleave(builder, a, b, 1)),
@@ -163,7 +163,7 @@ def sum_each(builder: Any, vectors: Any) -> Any:
     sums = builder.fadd(*_interleave(builder, *pairs, 2))
     if LANES == 8:
         sums = builder.fadd(*_interleave(builder, sums, sums, 4))
-    return cgutils.pack_array(builder, [builder.extract_element(sums, _INT32(i)) for i in range(4)])
+    return _pack(builder, (builder.extract_element(sums, _INT32(i)) for i in range(4)))
 
 
 def _transposition(element: Any) -> Any:

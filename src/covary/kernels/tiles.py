@@ -6,7 +6,7 @@ Every layout and float type is turned into this one shape while it is in the cac
 import numpy as np
 
 from covary.kernels import simd
-from covary.kernels.jit import helper, kernel
+from covary.kernels.jit import inlined, kernel
 from covary.kernels.simd import LANES
 from covary.typing import Floats, Ints
 
@@ -52,7 +52,7 @@ def load_tile(layout: Ints, first: int, count: int, shift: Floats, tile: Floats)
         j += width
 
 
-@helper
+@inlined
 def _side_by_side(layout: Ints, j: int) -> bool:
     """Whether one vector load reads a row of the columns from j on."""
     if j + LANES > len(layout):
@@ -64,7 +64,7 @@ def _side_by_side(layout: Ints, j: int) -> bool:
     return True
 
 
-@helper
+@inlined
 def upcoming(layout: Ints, first: int, count: int, piece: int) -> int:
     """The address of one of the d pieces of memory that hold `count` rows from `first`.
 

@@ -27,13 +27,13 @@ def cut(
         first, end = joined.own.start, joined.cells.rows
         last = joined.start + end - first == rows
         ready = end if last else max(end - after, first)
-        yield from _evenly(joined, first, ready, size, overlap)
+        yield from evenly(joined, first, ready, size, overlap)
         held = joined.between(ready, end, (before, 0))
     if held is not None and (held.own.stop > held.own.start or held.start == 0):
         yield held
 
 
-def _evenly(
+def evenly(
     block: Block, first: int, end: int, size: int, overlap: tuple[int, int]
 ) -> Iterator[Block]:
     count = -(-(end - first) // size)

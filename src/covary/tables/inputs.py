@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -53,9 +54,11 @@ def rows_for(data: Data, columns: Sequence[Name]) -> tuple[Table, bool]:
 
 def _table(data: Data, one_row: bool) -> Table:
     if _package(data) == "dask":
-        from covary.tables.distributed import dask_table
+        if one_row and data.ndim == 1:
+            return _table(data.compute(), one_row)
+        from covary.tables.distributed import DaskTable
 
-        return dask_table(data)
+        return DaskTable.of(data, partial(_batch, one_row=False))
     return Table(_source(data, one_row))
 
 

@@ -36,6 +36,9 @@ class Table:
     any number of threads.
     """
 
+    lazy = False
+    """Whether `per_row` and `rebuild` give Dask collections, to be computed later."""
+
     def __init__(self, source: sources.Source) -> None:
         self.source = source
         self.columns = source.schema.columns
@@ -44,6 +47,7 @@ class Table:
         self._rows = source.rows
         self._weight_column: Name | None = None
         self._weights: Floats | None = None
+        self._block_rows: int | None = None
         self._added: dict[Name, Floats] = {}
 
     @property
@@ -101,6 +105,12 @@ class Table:
             raise DataError(f"{name!r} must be one number for each row: {error}") from None
         table = copy.copy(self)
         table.columns, table._added = (*self.columns, name), self._added | {name: column}
+        return table
+
+    def in_blocks_of(self, cells: int) -> Self:
+        """The same table, cut into blocks of about this many cells."""
+        table = copy.copy(self)
+        table._block_rows = max(cells // self.dim, 1)
         return table
 
     def blocks(self, overlap: Overlap = (0, 0)) -> Iterator[Block]:
@@ -261,7 +271,7 @@ class Table:
                 yield self.block_of(piece, start)
                 start += piece.rows
 
-        size = block_rows(self.source.rows, self.dim)
+        size = self._block_rows or block_rows(self.source.rows, self.dim)
         blocks = cut(wholes(), size, overlap, self.source.rows)
         if self._rows is not None and self._rows * self.dim < 1 << 24:
             return blocks

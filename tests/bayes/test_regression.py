@@ -163,7 +163,6 @@ def test_nist_within_a_digit_of_qr(name, data_dir):
             linalg.solve_triangular(r, q.T @ y[:, 0]),
         )
     ]
-    print(name, -np.log10(np.maximum(errors, 1e-15)))
     assert errors[0] <= 10 * max(errors[1], 1e-15)
 
 
@@ -177,6 +176,14 @@ def test_predictive_intervals_cover(prior, rows, dim, rng):
         found = regress(x[:rows], y[:rows], prior).predict(x[rows:], 0.9)
         covered.append((found.lower < y[rows:]) & (y[rows:] < found.upper))
     assert np.mean(covered) == pytest.approx(0.9, abs=0.03)
+
+
+def test_no_interval_collapses(rng):
+    for _ in range(20):
+        x, y, _ = simulated(rng, 10, 9)
+        assert regress(x, y).predict(x[0]).std > 1e-4
+        unrelated = regress(x[:, :2], rng.normal(size=10))
+        assert (unrelated.std[1:] > 0.03).all()
 
 
 def test_intervals_cover_around_gaps(rng):

@@ -62,7 +62,7 @@ class Beta(Saved, Displayed):
     def quantile(self, q: ArrayLike) -> Any:
         shares = np.asarray(q, dtype=float)
         if not ((shares >= 0) & (shares <= 1)).all():
-            raise ParameterError(f"q is {q}; it must be between 0 and 1")
+            raise ParameterError(f"q is {q!r}; it must be between 0 and 1")
         return beta_quantile(self.a, self.b, shares)[()]
 
     def sample(self, n: int, seed: Seed = None) -> Floats:

@@ -1,4 +1,4 @@
-"""What every result here shares: its display, its intervals and its random numbers."""
+"""What the models here share: display, intervals, merging and random numbers."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -62,6 +62,11 @@ def student_interval(centre: Any, scale: Any, dof: float, level: float) -> Inter
 def with_interval(columns: Rows, model: Any) -> Rows:
     lower, upper = map(np.atleast_1d, model.interval(0.95))
     return {**columns, "2.5%": lower, "97.5%": upper}
+
+
+def merged(first: dict[Any, Any], second: dict[Any, Any]) -> dict[Any, Any]:
+    """Summaries by group: those of a group that both have are added."""
+    return first | {key: first[key] + own if key in first else own for key, own in second.items()}
 
 
 def generator(n: int, seed: Seed) -> np.random.Generator:

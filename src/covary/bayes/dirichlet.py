@@ -92,7 +92,7 @@ class Dirichlet(Saved, Displayed):
         return np.asarray(softmax(logs - random.standard_exponential(shape) / self.alpha, axis=1))
 
     def logpdf(self, probabilities: ArrayLike) -> Any:
-        """The log density of a vector, or of each row: its limit on an edge, -inf off the simplex."""
+        """Of a vector, or of each row: its limit on an edge, and -inf off the simplex."""
         points = np.asarray(probabilities, dtype=float)
         if points.shape[-1:] != self.alpha.shape or np.isnan(points).any():
             raise DataError(f"give a probability for each of {listed(self.categories)}")

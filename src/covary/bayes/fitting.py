@@ -1,5 +1,6 @@
-"""`covary.regress`"""
+"""`covary.regress`: from a table and a prior to the one problem that `linear` solves."""
 
+from contextlib import nullcontext
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -13,9 +14,13 @@ from covary.forms.dense import Dense
 from covary.gaussian import Gaussian
 from covary.tables import Table, as_table
 from covary.tables.names import is_unnamed
+from covary.threads import single_threaded_blas
 from covary.typing import Data, Floats, Name
 
 Prior = Literal["evidence", "flat"] | float | Gaussian
+Names = tuple[Name, ...]
+
+_MOST_UNTHREADED_COLUMNS = 1000  # Below this, BLAS's threads cost more than they save.
 
 
 class _Basis(NamedTuple):
@@ -49,23 +54,24 @@ def regress(
         intercept: Whether there is one. Its prior is flat, unless a Gaussian prior covers it.
         weights: How often each row counts: an array, or the name of a column.
     """
-    if not (isinstance(prior, Gaussian) or prior in ("evidence", "flat") or _is_size(prior)):
+    named = isinstance(prior, str) and prior in ("evidence", "flat")
+    if not (named or isinstance(prior, Gaussian) or _is_size(prior)):
         raise ParameterError(
             f"prior is {prior!r}; use 'evidence', 'flat', a ridge strength or a Gaussian"
         )
     if noise_variance is not None and not (_is_size(noise_variance) and noise_variance > 0):
         raise ParameterError(f"noise_variance is {noise_variance!r}; give a positive one, or None")
     table = _target_last(as_table(data, weights), target)
-    *columns, target = table.columns
-    if intercept and INTERCEPT in columns:
+    if intercept and INTERCEPT in table.columns[:-1]:
         raise ColumnError(f"a column is named {INTERCEPT!r}; rename it, or pass intercept=False")
-    return _solved(
-        observe(table), tuple(columns), target, prior or "flat", noise_variance, intercept
-    )
+    if isinstance(prior, Gaussian):
+        prior = _lined_up(prior, table.columns[:-1], intercept)
+    with single_threaded_blas() if table.dim <= _MOST_UNTHREADED_COLUMNS else nullcontext():
+        return _solved(observe(table), table.columns, prior or "flat", noise_variance, intercept)
 
 
 def _is_size(value: object) -> bool:
-    return isinstance(value, int | float | np.number) and 0 <= value < np.inf
+    return isinstance(value, int | float | np.integer | np.floating) and 0 <= float(value) < np.inf
 
 
 def _target_last(table: Table, target: Any) -> Table:
@@ -84,82 +90,7 @@ def _target_last(table: Table, target: Any) -> Table:
     return table.select([*rest, target])
 
 
-def _solved(
-    seen: Observations,
-    columns: tuple[Name, ...],
-    target: Name,
-    prior: Prior,
-    noise_variance: float | None,
-    intercept: bool,
-) -> Regression:
-    rows, centre, level = seen.root.T, seen.mean[:-1], np.sqrt(seen.weight)
-    prior = _lined_up(prior, columns, intercept) if isinstance(prior, Gaussian) else prior
-    # About the data's centre, a flat intercept is independent of the slopes, and takes one row.
-    free_height = intercept and not (isinstance(prior, Gaussian) and prior.dim > len(columns))
-    if not free_height:
-        rows = np.vstack([rows, level * seen.mean])
-    if not intercept:
-        centre = np.zeros(len(columns))
-    design, response = rows[:, :-1], rows[:, -1]
-    total = (seen.root[-1] ** 2).sum() if intercept else response @ response
-    if intercept and not free_height:
-        design = np.column_stack([np.zeros(len(rows)), design])
-        design[-1, 0], design[-1, 1:] = level, 0.0
-
-    basis = _basis(prior, design, seen.weight, centre)
-    scaled = design @ basis.root if basis.root.ndim == 2 else design * basis.root
-    problem = Problem(scaled, response - design @ basis.origin, seen.noise_weight - free_height)
-    if prior == "flat":
-        _require_determined(design / level, seen.resolution[:-1], columns)
-    if noise_variance is None and problem.rows <= (len(columns) if prior == "flat" else 0):
-        raise DataError(
-            f"rows worth {seen.noise_weight:g} leave nothing to estimate the noise from; give "
-            "noise_variance, or more rows (a weight says how often a row counts)"
-        )
-    ridge = _ridge(problem, prior, noise_variance)
-    solution = problem.solve(ridge, thin=basis.root.ndim == 1 and len(rows) < len(columns))
-
-    if noise_variance is not None:
-        noise, dof = float(noise_variance), np.inf
-    elif prior == "flat":
-        noise, dof = solution.misfit / (dof := problem.rows - len(columns)), dof
-    else:
-        noise = ridge if isinstance(prior, Gaussian) else solution.misfit / problem.rows
-        # A tuned noise variance is estimated from the residuals alone, if any are left over.
-        spare = problem.rows > len(columns) and not _is_size(prior)
-        dof = problem.rows - spare * solution.parameters
-
-    mean = basis.origin + basis.mapped(solution.mean)
-    root = basis.mapped(solution.root) * np.sqrt(noise)
-    residuals = response - design @ mean
-    if len(mean) == len(columns):
-        mean = np.append(seen.mean[-1] * intercept, mean)
-        root = np.pad(root, ((1, 0), (1, 0)))
-        root[0, 0] = np.sqrt(noise) / level * intercept
-    unseen = None if solution.seen is None else basis.root * np.sqrt(noise / ridge)
-    evidence = problem.log_evidence(solution.misfit, solution.log_stretch, noise)
-    return Regression(
-        target=target,
-        columns=columns,
-        intercept=bool(intercept),
-        prior="Gaussian"
-        if isinstance(prior, Gaussian)
-        else "ridge"
-        if _is_size(prior)
-        else str(prior),
-        ridge=None if isinstance(prior, Gaussian) else ridge,
-        noise_variance=float(noise),
-        dof=float(dof),
-        log_evidence=None if prior == "flat" else float(evidence - free_height * np.log(level)),
-        r_squared=float(1 - residuals @ residuals / total) if total else 1.0,
-        count=seen.count,
-        notes=_notes(seen, prior == "evidence" and solution.parameters < 1e-6),
-        line=Line(centre, mean, root, unseen, solution.seen),
-        predictors=seen.predictors,
-    )
-
-
-def _lined_up(prior: Gaussian, columns: tuple[Name, ...], intercept: bool) -> Gaussian:
+def _lined_up(prior: Gaussian, columns: Names, intercept: bool) -> Gaussian:
     names = (INTERCEPT, *columns) if intercept and prior.dim > len(columns) else columns
     if prior.dim != len(names):
         raise ParameterError(
@@ -169,10 +100,76 @@ def _lined_up(prior: Gaussian, columns: tuple[Name, ...], intercept: bool) -> Ga
     return prior if is_unnamed(prior.columns) else prior.marginal(names)
 
 
-def _basis(prior: Prior, design: Floats, weight: float, centre: Floats) -> _Basis:
+def _solved(
+    seen: Observations, names: Names, prior: Prior, noise_variance: float | None, intercept: bool
+) -> Regression:
+    columns, level = names[:-1], np.sqrt(seen.weight)
+    kind = "Gaussian" if isinstance(prior, Gaussian) else "ridge" if _is_size(prior) else str(prior)
+    # At the data's centre, a line's height is independent of its slopes. If its prior is flat, it
+    # takes up the mean and one row; if not, the mean is one more equation for the rest.
+    flat_height = intercept and not (isinstance(prior, Gaussian) and prior.dim > len(columns))
+    centre, equations = seen.mean[:-1] * intercept, seen.root.T
+    if not intercept:
+        equations = np.vstack([equations, level * seen.mean])
+    elif not flat_height:
+        equations = np.pad(equations, ((0, 1), (1, 0)))
+        equations[-1, [0, -1]] = level, level * seen.mean[-1]
+    design, response = equations[:, :-1], equations[:, -1]
+
+    if kind == "flat":
+        _require_determined(design / level, seen.resolution[:-1], columns)
+    basis = _basis(prior, design / level, centre)
+    scaled = design @ basis.root if basis.root.ndim == 2 else design * basis.root
+    problem = Problem(scaled, response - design @ basis.origin, seen.noise_weight - flat_height)
+    if noise_variance is None and problem.rows <= len(columns) * (kind == "flat"):
+        raise DataError(
+            f"rows worth {seen.noise_weight:g} leave nothing to estimate the noise from; give "
+            "noise_variance, or more rows (a weight says how often a row counts)"
+        )
+    if isinstance(prior, Gaussian):
+        ridge = noise_variance or problem.best_noise()
+    elif prior == "evidence":
+        ridge = problem.best_ridge(noise_variance)
+    else:
+        ridge = 0.0 if prior == "flat" else float(prior)
+    solution = problem.solve(ridge, thin=basis.root.ndim == 1 and len(design) < len(columns))
+
+    # Fitted slopes use up rows. But the wider the table, the more of a prediction's variance is
+    # the prior's, which every row helps to estimate. A given ridge ties the two, and uses none.
+    used = solution.parameters * min(problem.rows / len(columns), 1) ** 2 * (kind != "ridge")
+    dof = max(problem.rows - used, 0 if kind == "flat" else 1)
+    noise = noise_variance or solution.misfit / (dof if kind == "flat" else problem.rows)
+    noise = ridge if kind == "Gaussian" else noise
+    evidence = problem.log_evidence(solution.misfit, solution.log_stretch, noise)
+
+    mean = basis.origin + basis.mapped(solution.mean)
+    root = basis.mapped(solution.root) * np.sqrt(noise)
+    misses, spread = response - design @ mean, seen.root[-1] if intercept else response
+    if len(mean) == len(columns):
+        mean, root = np.append(seen.mean[-1] * intercept, mean), np.pad(root, ((1, 0), (1, 0)))
+        root[0, 0] = np.sqrt(noise) / level * intercept
+    unseen = None if solution.seen is None else basis.root * np.sqrt(noise / ridge)
+    return Regression(
+        target=names[-1],
+        columns=columns,
+        intercept=bool(intercept),
+        prior=kind,
+        ridge=None if kind == "Gaussian" else ridge,
+        noise_variance=float(noise),
+        dof=float(dof) if noise_variance is None else np.inf,
+        log_evidence=None if kind == "flat" else float(evidence - flat_height * np.log(level)),
+        r_squared=float(1 - misses @ misses / (spread @ spread)) if spread.any() else 1.0,
+        count=seen.count,
+        notes=seen.notes,
+        line=Line(centre, mean, root, unseen, solution.seen),
+        predictors=seen.predictors,
+    )
+
+
+def _basis(prior: Prior, design: Floats, centre: Floats) -> _Basis:
     zeros = np.zeros(len(centre))
     if prior == "evidence":
-        sizes = np.linalg.norm(design, axis=0) / np.sqrt(weight)
+        sizes = np.linalg.norm(design, axis=0)
         return _Basis(zeros, np.divide(1, sizes, out=zeros.copy(), where=sizes > 0))
     if not isinstance(prior, Gaussian):
         return _Basis(zeros, zeros + 1)
@@ -184,37 +181,11 @@ def _basis(prior: Prior, design: Floats, weight: float, centre: Floats) -> _Basi
     return _Basis(origin, root)
 
 
-def _ridge(problem: Problem, prior: Prior, noise_variance: float | None) -> float:
-    signal, spread = (problem.design**2).sum(), problem.response @ problem.response
-    if isinstance(prior, Gaussian):  # Here u has variance 1, so the ridge is the noise variance.
-        most = 10 * spread / problem.rows
-        return noise_variance or problem.best_ridge(lambda ridge, _: ridge, 1e-30 * most, most)
-    if prior != "evidence":
-        return 0.0 if prior == "flat" else float(prior)
-    signal = signal or 1.0
-    if noise_variance is None:
-        return problem.best_ridge(
-            lambda _, misfit: misfit / problem.rows, 1e-22 * signal, 1e12 * signal
-        )
-    least = min(1e-22, 1e-6 * noise_variance / (spread or 1.0)) * signal
-    return problem.best_ridge(lambda *_: noise_variance, least, 1e12 * signal)
-
-
-def _require_determined(design: Floats, resolution: Floats, columns: tuple[Name, ...]) -> None:
+def _require_determined(design: Floats, resolution: Floats, columns: Names) -> None:
     form = Dense.from_root(design.T, resolution)
     if form.rank < form.dim:
         dependent = listed(columns[j] for j in others(form.basis, form.dim))
         raise SingularError(
-            f"least squares has no single answer: in these rows, {dependent} is constant or follows "
-            "from the other columns; leave it out, or use prior='evidence' or a ridge"
+            f"least squares has no single answer: in these rows, {dependent} is constant or "
+            "follows from the other columns; leave it out, or use prior='evidence' or a ridge"
         )
-
-
-def _notes(seen: Observations, no_signal: bool) -> tuple[str, ...]:
-    notes = {
-        f"{seen.unlabelled:,} rows have no target, and were left out.": seen.unlabelled,
-        f"{seen.gappy:,} rows have gaps, and were kept: filled by {seen.fill}.": seen.gappy,
-        "The evidence is greatest with every slope at zero; prior='flat' shows how large they "
-        "could be.": no_signal,
-    }
-    return tuple(note for note, applies in notes.items() if applies)

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from covary.archive import Saved, State
-from covary.bayes.common import Displayed, Rows, with_interval
+from covary.bayes.common import Displayed, Rows, merged, with_interval
 from covary.errors import ParameterError, SingularError
 from covary.forms.gaps import patterns
 from covary.gaussian import Gaussian
@@ -98,14 +98,7 @@ class GaussianMean(Saved, Displayed):
                     groups[seen] = Moments.of_block(Block(block.values[np.ix_(rows, ~gaps)]), seen)
             return groups
 
-        def merge(first: _Groups, second: _Groups) -> _Groups:
-            return (
-                first
-                | second
-                | {seen: first[seen] + second[seen] for seen in second if seen in first}
-            )
-
-        return rows_for(data, columns)[0].reduce(group, merge)
+        return rows_for(data, columns)[0].reduce(group, merged)
 
     def _summary(self) -> tuple[str, Rows]:
         columns = {"column": self.belief.columns, "mean": self.mean}

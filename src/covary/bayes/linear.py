@@ -4,6 +4,7 @@ The problem is always `response = design @ u + noise`, with u ~ N(0, noise_varia
 Scaling the design turns every other prior into that one.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -69,13 +70,31 @@ class Problem:
         variance = np.maximum(noise_variance, _TINY)
         return -0.5 * (self.rows * np.log(2 * np.pi * variance) + log_stretch + misfit / variance)
 
-    def best_ridge(
-        self, noise: Callable[[Floats, Floats], Any], least: float, most: float
-    ) -> float:
-        """The ridge of greatest evidence, where `noise(ridge, misfit)` is the noise variance.
+    def best_ridge(self, noise_variance: float | None) -> float:
+        """The ridge of greatest evidence, short of claiming that a variance is exactly zero.
 
-        The evidence can have several peaks, so a scan of the whole range comes first.
+        A peak at no prior variance, or at no noise, would give intervals of no width. So each is
+        kept at least one standard error (by the Fisher information) away from zero.
         """
+        singular = self._spectrum[0]
+        if not singular.any():
+            return 1.0
+        squares = singular[singular > 1e-10 * singular[0]] ** 2
+        least, most = 1e-22 * float(squares[0]), math.hypot(*squares) / math.sqrt(2)
+        if noise_variance is not None:
+            least *= min(1, 1e12 * noise_variance / (self.response @ self.response or 1))
+            return self._peak(lambda *_: noise_variance, least, most)
+        if len(squares) >= self.rows:  # No residual is left to show the noise on its own.
+            least = min(math.sqrt(2) / math.hypot(*1 / squares), most)
+        return self._peak(lambda _, misfit: misfit / self.rows, least, most)
+
+    def best_noise(self) -> float:
+        """The noise variance of greatest evidence if u has variance 1, which makes it the ridge."""
+        most = 10 * float(self.response @ self.response) / self.rows
+        return self._peak(lambda ridge, _: ridge, 1e-30 * most, most)
+
+    def _peak(self, noise: Callable[[Floats, Floats], Any], least: float, most: float) -> float:
+        """`noise(ridge, misfit)` is the noise variance. Scans first, as peaks can be many."""
         singular, _, along, beside = self._spectrum
         start, end = np.log(max(least, _TINY)), np.log(max(most, 2 * _TINY))
         logs = np.linspace(start, end, 256)

@@ -36,9 +36,7 @@ class Observations:
     predictors: Gaussian
     resolution: Floats
     count: int
-    gappy: int = 0
-    unlabelled: int = 0
-    fill: str = ""
+    notes: tuple[str, ...] = ()
 
 
 def observe(table: Table) -> Observations:
@@ -48,9 +46,12 @@ def observe(table: Table) -> Observations:
             return _tall(table, moments)
     unlabelled, gappy = table.reduce(_count_gaps).tolist()
     if unlabelled:  # Such a row says nothing of how the target depends on the others.
-        return replace(observe(table.derive(_labelled, table.columns)), unlabelled=unlabelled)
+        seen = observe(table.derive(_labelled, table.columns))
+        note = f"{unlabelled:,} rows have no target, and were left out."
+        return replace(seen, notes=(note, *seen.notes))
     if gappy:
-        return replace(_around_gaps(table), gappy=gappy)
+        seen, how = _around_gaps(table)
+        return replace(seen, notes=(f"{gappy:,} rows have gaps, and were kept: {how}.",))
     require_dense(table.dim, table.rows)
     each = ColumnMoments.of(table)
     predictors = Gaussian.diagonal(each.mean[:-1], each.variance[:-1])
@@ -97,18 +98,19 @@ def _tall(table: Table, moments: Moments) -> Observations:
     return Observations(moments.mean, root, weight, weight, predictors, resolution, moments.count)
 
 
-def _around_gaps(table: Table) -> Observations:
+def _around_gaps(table: Table) -> tuple[Observations, str]:
     """The line of the maximum-likelihood joint Gaussian, known as well as the seen cells allow."""
     others, last = np.arange(table.dim - 1), np.array([table.dim - 1])
     if table.rows <= table.dim:
-        return _filled(table, fit(table.select(table.columns[:-1]), "diagonal"), "column means")
+        predictors = fit(table.select(table.columns[:-1]), "diagonal")
+        return _filled(table, predictors), "with so few rows, the column means stand in"
     try:
         joint = summarize(table)
     except ConvergenceError:
         kept = table.rows / (table.rows + table.dim)
         rough = summarize(table, lambda cov: kept * cov + (1 - kept) * np.diag(cov.diagonal()))
         predictors = Gaussian.from_form(rough.moments.mean[:-1], rough.form.take(others))
-        return _filled(table, predictors, "a shrunken Gaussian fit")
+        return _filled(table, predictors), "with so few rows, a shrunken Gaussian filled them"
     mean = joint.moments.mean
     predictors = Gaussian.from_form(mean[:-1], joint.form.take(others))
     residual, shift = joint.form.condition(others, last)
@@ -126,27 +128,21 @@ def _around_gaps(table: Table) -> Observations:
 
     design = observe(table.derive(discounted, table.columns))
     worth = max(design.weight, min(seen[-1], table.dim + 3))
-    root = np.block(
-        [
-            [design.root[:-1], np.zeros((len(others), 1))],
-            [slopes @ design.root[:-1], np.sqrt(worth * noise)],
-        ]
-    )
+    root = np.pad(design.root, ((0, 0), (0, 1)))
+    root[-1] = np.append(slopes @ design.root[:-1], np.sqrt(worth * noise))
     centre = np.append(design.mean[:-1], mean[-1] + slopes @ (design.mean - mean)[:-1])
-    fill = "maximum likelihood"
-    return replace(
-        design, mean=centre, root=root, noise_weight=worth, predictors=predictors, fill=fill
-    )
+    line = replace(design, mean=centre, root=root, noise_weight=worth, predictors=predictors)
+    return line, "the fit is by likelihood"
 
 
-def _filled(table: Table, predictors: Gaussian, fill: str) -> Observations:
+def _filled(table: Table, predictors: Gaussian) -> Observations:
     """When the rows do not determine a joint Gaussian, regress on the gaps' expected values."""
 
     def expected(block: Block) -> tuple[Floats, Floats | None]:
         filled = complete(predictors.form, predictors.mean, block.values[:, :-1]).values
         return np.column_stack([filled, block.values[:, -1]]), block.weights
 
-    return replace(observe(table.derive(expected, table.columns)), predictors=predictors, fill=fill)
+    return replace(observe(table.derive(expected, table.columns)), predictors=predictors)
 
 
 def _count_gaps(block: Block) -> Floats:

@@ -45,23 +45,23 @@ class Line:
 
     def __post_init__(self) -> None:
         dim = len(self.centre)
-        shapes = {"centre": [dim], "mean": [dim + 1], "root": [dim + 1, None]}
+        shapes: dict[str, Any] = {"centre": [dim], "mean": [dim + 1], "root": [dim + 1, None]}
         shapes |= {} if self.unseen is None else {"unseen": [dim], "seen": [dim, None]}
         vars(self).update({name: expect(vars(self)[name], *shapes[name]) for name in shapes})
 
     def deviations(self, ones: Any, offsets: Floats) -> Floats:
         """Rows of a root of the covariance of ones x height + offsets @ slopes."""
         known = offsets @ self.root[1:] + ones * self.root[0]
-        if self.seen is None:
+        if self.seen is None or self.unseen is None:
             return np.asarray(known)
         scaled = offsets * self.unseen
         return np.hstack([known, scaled - scaled @ self.seen @ self.seen.T])
 
     def slope_variances(self) -> Floats:
         variances: Floats = (self.root[1:] ** 2).sum(axis=1)
-        if self.seen is None:
-            return variances
-        return variances + np.square(self.unseen) * np.maximum(1 - (self.seen**2).sum(axis=1), 0)
+        if self.seen is not None and self.unseen is not None:
+            variances += self.unseen**2 * np.maximum(1 - (self.seen**2).sum(axis=1), 0)
+        return variances
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -174,4 +174,5 @@ class Regression(Saved, Displayed):
         line, predictors = Line(**state["line"]), Gaussian.from_state(state["predictors"])
         expect(line.centre, len(state["columns"]))
         expect(line.centre, predictors.dim)
-        return cls(**state | {"line": line, "predictors": predictors})
+        fields: State = {**state, "line": line, "predictors": predictors}
+        return cls(**fields)

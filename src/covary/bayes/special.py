@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from covary.gaussian.scoring import LOG_2PI
-from covary.typing import Floats
+from covary.typing import Bools, Floats
 
 _LARGE = 15.0  # From here on, five terms of Stirling's series are exact to rounding.
 _STIRLING = np.array([1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188])
@@ -58,7 +58,7 @@ def log_beta_tail(a: float, b: float, x: Floats, *, upper: bool) -> Floats:
     tail, rest = special.betainc(a, b, x), special.betaincc(a, b, x)
     tail, rest = (rest, tail) if upper else (tail, rest)
     with np.errstate(divide="ignore"):
-        result = np.where(tail > 0.5, np.log1p(-rest), np.log(tail))
+        result: Floats = np.where(tail > 0.5, np.log1p(-rest), np.log(tail))
     if (far := (tail < 1e-200) & (x > 0) & (x < 1)).any():
         points = np.stack([x[far], 1 - x[far]], axis=1)
         front = log_dirichlet(np.array([a, b]), points) + np.log(points).sum(axis=1)
@@ -77,8 +77,9 @@ def log_beta_tail(a: float, b: float, x: Floats, *, upper: bool) -> Floats:
 def beta_quantile(a: ArrayLike, b: ArrayLike, q: ArrayLike) -> Floats:
     """SciPy's inverse where it proves right, and bisection where it does not."""
 
-    def is_below(x: Floats, a: Floats, b: Floats, q: Floats) -> Floats:
-        return np.where(q > 0.5, special.betaincc(a, b, x) > 1 - q, special.betainc(a, b, x) < q)
+    def is_below(x: Floats, a: Floats, b: Floats, q: Floats) -> Bools:
+        upper, lower = special.betaincc(a, b, x) > 1 - q, special.betainc(a, b, x) < q
+        return np.asarray(np.where(q > 0.5, upper, lower))
 
     a, b, q = np.broadcast_arrays(a, b, q)
     x = np.array(special.betaincinv(a, b, q))

@@ -4,6 +4,7 @@ import math
 from functools import cache
 
 import numpy as np
+from scipy.special import stdtrit
 
 from covary.errors import ConvergenceError
 from covary.kernels.separation import TILE, log_sums, pulls, separate
@@ -12,13 +13,14 @@ from covary.typing import Floats, Ints
 
 MAX_COLUMNS = 2000
 
-_COPIES = 12
-_STANDARD_ERRORS = 4.5  # Student's t with 11 degrees of freedom passes this once in 1,000.
+_COPIES = 10
+_MOST_COPIES = 20
+_CONFIDENCE = 0.997
 _RELATIVE_TOLERANCE = 0.005
 _MOST_SMOOTHED = 5  # In more dimensions, smoothing adds more variance than it removes.
 # Work is counted in draws of one coordinate.
 _THREADED_WORK = 5e4
-_MOST_WORK = 1e10
+_MOST_WORK = 5e9
 
 # From tools/lattice_generator.py. Higher bits and later components are random.
 _BITS = 20
@@ -39,35 +41,40 @@ def log_box(root: Floats, lower: Floats, upper: Floats, tolerance: float) -> tup
     tilt = _minimax_tilt(factor, bounds, levels)[:rank]
     generator, shifts = (part[..., :rank] for part in _lattice())
     smoothed = bool(rank - 1 <= _MOST_SMOOTHED)  # The last coordinate is integrated exactly.
-    point_work = _COPIES * len(levels) * (1 + rank / 200)
+    point_work = len(levels) * (1 + rank / 200)
 
-    def integrate(count: int, offset: float) -> Floats:
+    def integrate(copies: slice, count: int, offset: float = 0.0) -> Floats:
         def some(origins: Floats) -> Floats:
             return log_sums(factor, bounds, levels, tilt, steps, origins, count, smoothed)
 
-        steps, origins = generator % count / count, shifts + generator * offset / count % 1
-        if count * point_work < _THREADED_WORK:
+        steps, origins = generator % count / count, shifts[copies] + generator * offset / count % 1
+        if len(origins) * count * point_work < _THREADED_WORK:
             return some(origins)
-        return np.concatenate(list(thread_map(some, origins.reshape(-1, 2, rank))))
+        return np.concatenate(list(thread_map(some, origins[:, None])))
 
     count = 4 * TILE
-    sums = integrate(count, 0.0)
+    sums = integrate(slice(_COPIES), count)
     if sums.max() == -np.inf and _misses_support(root, lower, upper):
         return -np.inf, 0.0
     while True:
+        copies = len(sums)
         log_p, error = _pooled(sums - math.log(count))
         if not smoothed:  # The copies agree if all have missed a small region, so allow for one.
-            error = max(error, 3 / (_COPIES * count))
-        if error <= _RELATIVE_TOLERANCE and error * math.exp(log_p) <= tolerance:
+            error = max(error, 3 / (copies * count))
+        excess = error * max(1 / _RELATIVE_TOLERANCE, math.exp(log_p) / tolerance)
+        if excess <= 1:
             return log_p, error
-        if 2 * count * point_work > _MOST_WORK:
+        if copies * count * point_work > _MOST_WORK:
             raise ConvergenceError(
-                f"after {_COPIES * count:,} points the probability is {math.exp(log_p):.6g} "
+                f"after {copies * count:,} points the probability is {math.exp(log_p):.6g} "
                 f"(log {log_p:.6g}) with a relative error of {error:.2g}; "
                 "raise `tolerance`, or bound fewer columns"
             )
-        sums = np.logaddexp(sums, integrate(count, 0.5))  # The points halfway between.
-        count *= 2
+        if copies * excess**1.5 < _MOST_COPIES:  # Nearly there: doubling would overshoot.
+            sums = np.append(sums, integrate(slice(copies, copies + 2), count))
+        else:
+            sums = np.logaddexp(sums, integrate(slice(copies), count, 0.5))  # The points between.
+            count *= 2
 
 
 def _misses_support(root: Floats, lower: Floats, upper: Floats) -> bool:
@@ -83,10 +90,10 @@ def _pooled(estimates: Floats) -> tuple[float, float]:
     top = estimates.max()
     if top == -np.inf:
         return top, np.inf
-    ratios = np.exp(estimates - top)
-    mean = ratios.sum() / _COPIES
-    spread = math.dist(ratios / mean, [1] * _COPIES) / math.sqrt(_COPIES * (_COPIES - 1))
-    return top + math.log(mean), _STANDARD_ERRORS * spread
+    ratios, copies = np.exp(estimates - top), len(estimates)
+    mean = ratios.sum() / copies
+    spread = math.dist(ratios / mean, [1] * copies) / math.sqrt(copies * (copies - 1))
+    return top + math.log(mean), stdtrit(copies - 1, (1 + _CONFIDENCE) / 2) * spread
 
 
 @cache
@@ -95,7 +102,7 @@ def _lattice() -> tuple[Ints, Floats]:
     generator = random.integers(1 << 32, size=MAX_COLUMNS) | 1
     designed = generator[: len(_GENERATOR)]
     designed += _GENERATOR - designed % (1 << _BITS)
-    return generator, random.random((_COPIES, MAX_COLUMNS))
+    return generator, random.random((_MOST_COPIES, MAX_COLUMNS))
 
 
 def _minimax_tilt(factor: Floats, bounds: Floats, levels: Ints) -> Floats:

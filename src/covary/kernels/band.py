@@ -8,8 +8,9 @@ Indices are unsigned in inner loops, which spares Numba's test for negative ones
 
 import numpy as np
 
+from covary.kernels import simd
 from covary.kernels.jit import helper, inlined, kernel
-from covary.kernels.simd import LANES, VECTOR_BYTES, load, multiply_add, splat, store, sum_each
+from covary.kernels.simd import LANES, VECTOR_BYTES, load, multiply_add, splat, store
 from covary.typing import Bools, Floats, Ints
 
 _SLOTS = 1021
@@ -157,10 +158,10 @@ def _add_multiple(target: int, source: int, factor: float, count: int) -> None:
 
 @inlined
 def _dot(first: int, second: int, count: int) -> float:
-    total = splat(0.0)
+    sums = splat(0.0)
     for at in range(0, 8 * count, VECTOR_BYTES):
-        total = multiply_add(load(first + at), load(second + at), total)
-    return float(sum_each((total, total, total, total))[0])
+        sums = multiply_add(load(first + at), load(second + at), sums)
+    return float(simd.total(sums))
 
 
 @kernel

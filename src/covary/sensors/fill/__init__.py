@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,14 @@ class Filled:
     mask: Bools | None
     accuracy: Accuracy
 
+    def __post_init__(self) -> None:
+        for array in (self.lower, self.upper, self.mask):
+            if isinstance(array, np.ndarray):
+                array.setflags(write=False)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Filled, tuple(vars(self).values())
+
     def __str__(self) -> str:
         gaps, rows = self.accuracy.gaps, " and the neighbouring rows" * self.accuracy.uses_time
         return (
@@ -61,33 +70,25 @@ def fill(data: Data, *, out: FilePath | None = None, cells_out: FilePath | None 
     if empty := [table.columns[j] for j in np.flatnonzero(np.isnan(survey.low))]:
         raise DataError(f"there are no values to learn from in {listed(empty)}; leave them out")
     filler = Filler(ordered, survey)
+    cells_of: Callable[[Block], Cells] = filler
+    overlap = filler.overlap
     with single_threaded_blas():
-        if out is not None and order is None:
-            table.rebuild(_painter(filler, "value"), out=out, overlap=filler.overlap)
-            if cells_out is not None:
-                _write_cells(table.map(filler, filler.overlap), table, cells_out)
-            return Filled(None, None, None, None, filler.accuracy)
-        cells = Cells.gathered(list(ordered.map(filler, filler.overlap)))
-    if order is not None:
-        cells = Cells.gathered([cells._replace(row=order[cells.row])])
-    if cells_out is not None:
-        _write_cells([cells], table, cells_out)
-    # Columns without gaps are left alone, and so keep their types.
-    changed = survey.gaps > 0 if survey.gaps.any() else np.arange(table.dim) == 0
-    part = table.select(table.columns[j] for j in np.flatnonzero(changed))
-    placed = cells._replace(column=np.cumsum(changed)[cells.column] - 1)
-
-    def look_up(block: Block) -> Cells:
-        own = slice(*np.searchsorted(cells.row, [block.start, block.start + block.cells.rows]))
-        return placed.take(own)
-
+        # All the fills are held at once, unless they can be made block by block as they are needed.
+        if order is not None or not (out is not None or table.lazy):
+            cells = Cells.gathered(list(ordered.map(filler, overlap)))
+            if order is not None:
+                cells = Cells.gathered([cells._replace(row=order[cells.row])])
+            cells_of, overlap = cells.within, (0, 0)
+        if cells_out is not None:
+            _write_cells(table.map(cells_of, overlap), table, cells_out)
+        values = table.rebuild(partial(_painted, cells_of, "value"), out=out, overlap=overlap)
     if out is not None:
-        part.rebuild(_painter(look_up, "value"), out=out)
         return Filled(None, None, None, None, filler.accuracy)
-    mask = np.zeros((table.rows, table.dim), bool)
-    mask[cells.row, cells.column] = True
-    mask.setflags(write=False)
-    values, lower, upper = (part.rebuild(_painter(look_up, name)) for name in Cells._fields[2:])
+    lower, upper = (
+        table.rebuild(partial(_painted, cells_of, bound), overlap=overlap)
+        for bound in ("lower", "upper")
+    )
+    mask = table.per_row(lambda block: np.isnan(block.values))
     return Filled(values, lower, upper, mask, filler.accuracy)
 
 
@@ -101,21 +102,16 @@ def _in_time_order(table: Table) -> tuple[Table, Ints | None]:
     """Sorted, unless the table is several series one below another, which sorting would mix."""
     ordered, order = timeline.in_time_order(table)
     if order is not None and (times := ordered.times()) is not None:
-        stacked = (
-            np.mean(np.diff(times) == 0) > 0.25 and np.mean(np.diff(np.argsort(order)) < 0) < 0.1
-        )
-        if stacked:
+        repeats, steps_back = np.diff(times) == 0, np.diff(np.argsort(order)) < 0
+        if repeats.mean() > 0.25 and steps_back.mean() < 0.1:
             return table, None
     return ordered, order
 
 
-def _painter(cells_of: Callable[[Block], Cells], field: str) -> Callable[[Block], Floats]:
-    def paint(block: Block) -> Floats:
-        cells, values = cells_of(block), block.values[block.own].copy(order="K")
-        values[cells.row - block.start, cells.column] = getattr(cells, field)
-        return values
-
-    return paint
+def _painted(cells_of: Callable[[Block], Cells], field: str, block: Block) -> Floats:
+    cells, values = cells_of(block), block.values[block.own].copy(order="K")
+    values[cells.row - block.start, cells.column] = getattr(cells, field)
+    return values
 
 
 def _write_cells(parts: Iterable[Cells], table: Table, path: FilePath) -> None:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -29,6 +30,9 @@ class Accuracy:
         for name in ("gaps", "hidden", "rmse", "baseline_rmse", "std"):
             array = getattr(self, name)
             object.__setattr__(self, name, frozen(array, array.dtype))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Accuracy, tuple(vars(self).values())
 
     @property
     def baseline(self) -> str:

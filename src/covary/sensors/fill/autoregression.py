@@ -13,6 +13,8 @@ from covary.kernels.band import condition_gaps, interpolate
 from covary.typing import Bools, Floats, Ints
 
 MOST_STEPS = 40
+IMAGINARY_ROWS = 1.5
+"""For each cell of a window: the strength of the prior."""
 LEAST_VARIANCE = 1e-9
 """Of a standardised column given the others: what an exact dependence is rounded up to."""
 SAME_ROW_WEIGHT = 0.04
@@ -100,7 +102,7 @@ class Autoregression:
             series.body[series.place] = interpolate(values.ravel(), series.place, dim)
         spread = np.diag(np.tile(unknown * (lags == 0 or unknown == chosen.sum()), lags + 1))
         # Each step leaves about the missing share of the error. With lags the start is close.
-        steps = math.log(0.2 if lags else 0.001) / math.log(missing.max().clip(1e-9, 0.99))
+        steps = math.log(0.3 if lags else 0.001) / math.log(missing.max().clip(1e-9, 0.99))
         unexplained = np.ones(dim)
         for step in range(1, MOST_STEPS + 1):
             mean, cov = series.moments(chosen)
@@ -125,7 +127,9 @@ class Autoregression:
         if len(filters) > 1:
             # Only what ties the columns together: a lone column is not drawn to its mean.
             strengths, axes = np.linalg.eigh(precisions[0, -dim:, -dim:])
-            precisions[-1, -dim:, -dim:] += SAME_ROW_WEIGHT * axes * (strengths - 1).clip(0) @ axes.T
+            precisions[-1, -dim:, -dim:] += (
+                SAME_ROW_WEIGHT * axes * (strengths - 1).clip(0) @ axes.T
+            )
         return cls(filters, -filters @ mean, precisions, -precisions @ mean)
 
     @property
@@ -205,7 +209,7 @@ def _shrink(cov: Floats, count: int, unexplained: Floats) -> tuple[Floats, Float
     column = np.arange(size) % dim
     alone = np.where(column[:, None] == column, cov, 0) + floor
     alone += np.diag((0.25 - cov.diagonal()).clip(0))  # The rows at hand may miss its changes.
-    weight = size / (size + count)
+    weight = IMAGINARY_ROWS * size / (IMAGINARY_ROWS * size + count)
     precision_alone = _last_precisions(alone, dim)
     for _ in range(3):
         shrunk = (1 - weight) * cov + weight * alone * unexplained[column] + floor

@@ -13,7 +13,7 @@ from covary.typing import Bools, Floats, Ints
 
 LEVEL = 0.95
 NORMAL_QUANTILE = 1.96
-ENOUGH_RUNS = 500
+ENOUGH_RUNS = 450
 HIDDEN_SHARE = 0.12
 MOST_HIDDEN_SHARE = 0.2
 

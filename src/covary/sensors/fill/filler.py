@@ -43,6 +43,10 @@ class Cells(NamedTuple):
             return cells
         return cells.take(np.argsort(keys, kind="stable"))
 
+    def within(self, block: Block) -> "Cells":
+        first, end = np.searchsorted(self.row, [block.start, block.start + block.cells.rows])
+        return self.take(slice(first, end))
+
     def take(self, index: Any) -> "Cells":
         return Cells(*(field[index] for field in self))
 

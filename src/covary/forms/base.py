@@ -71,8 +71,11 @@ class Form(ABC):
 
     def distances(self, cells: Cells, mean: Floats) -> Floats:
         """Squared Mahalanobis distances: infinite off the support, NaN for a row with a gap."""
-        white = self.whiten(cells.to_numpy() - mean)
+        white = self.whiten_cells(cells, mean)
         return np.asarray(np.einsum("ij,ij->i", white, white))
+
+    def whiten_cells(self, cells: Cells, mean: Floats) -> Floats:
+        return self.whiten(cells.to_numpy() - mean)
 
     def draw(self, white: Floats, mean: Floats, out: Floats) -> None:
         np.add(self.color(white), mean, out=out)

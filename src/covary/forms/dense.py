@@ -159,7 +159,7 @@ class Dense(Form):
         return matrix @ self._root
 
     def distances(self, cells: Cells, mean: Floats) -> Floats:
-        if cells.rows * cells.dim < _FEWEST_KERNEL_CELLS or not self.rank:
+        if cells.rows * self.rank < _FEWEST_KERNEL_CELLS:
             distances = super().distances(cells, mean)
         else:
             distances = self._whitening.squared_norms(cells.take(self.basis), mean[self.basis])
@@ -172,6 +172,11 @@ class Dense(Form):
         size = np.abs(mean[dependent]) + np.abs(coefficients) @ np.abs(mean[sources])
         allowed = np.outer(1 + np.sqrt(distances), slack) + 8 * EPSILON * size
         return off_support(distances, residuals, allowed)
+
+    def whiten_cells(self, cells: Cells, mean: Floats) -> Floats:
+        if cells.rows * self.rank < _FEWEST_KERNEL_CELLS:
+            return super().whiten_cells(cells, mean)
+        return self._whitening.apply(cells.take(self.basis), mean[self.basis])
 
     def draw(self, white: Floats, mean: Floats, out: Floats) -> None:
         if white.size < _FEWEST_KERNEL_CELLS:

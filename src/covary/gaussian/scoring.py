@@ -47,10 +47,11 @@ def score(form: Form, mean: Floats, columns: Sequence[Name], rows: Data, density
 
 def whiten(form: Form, mean: Floats, columns: Sequence[Name], rows: Data) -> Floats:
     def whiten_block(block: Block) -> Floats:
-        centred = block.values - mean
-        if not np.isfinite(centred).all():
-            centred = completed(form, mean, columns, block).centred
-        return form.whiten(centred)
+        with np.errstate(invalid="ignore"):
+            white = form.whiten_cells(block.cells, mean)
+            if np.isfinite(white.sum()):
+                return white
+        return form.whiten(completed(form, mean, columns, block).centred)
 
     table, single = rows_for(rows, columns)
     white = table.per_row(whiten_block)

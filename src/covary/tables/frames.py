@@ -1,6 +1,7 @@
 """pandas, Polars and Arrow tables as batches, through Narwhals."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -10,12 +11,13 @@ from numpy.typing import NDArray
 
 from covary.errors import ColumnError, DataError, listed
 from covary.kernels.cells import Cells
-from covary.tables.batches import NO_TIME, Batch, Schema
+from covary.tables.batches import Batch, Schema
 from covary.tables.names import as_names
 from covary.typing import Floats, Ints, Name
 
 # Shorter chunks are cheaper to copy together than to visit one by one.
 _FEWEST_CHUNK_ROWS = 1 << 14
+_MICROSECONDS = np.dtype("datetime64[us]")
 
 
 class FrameBatch(Batch):
@@ -28,8 +30,9 @@ class FrameBatch(Batch):
             as_names(native.column_names)
             native = pyarrow.table(native)
         self.frame: nw.DataFrame[Any] = nw.from_native(native, eager_only=True)
-        self.rows = len(self.frame)
+        self.rows, self._is_pandas = len(native), self.frame.implementation.is_pandas_like()
         self._names = set(self.frame.columns)
+        self._views: dict[tuple[Name, ...], Cells] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         native = self.frame.to_native()
@@ -38,7 +41,7 @@ class FrameBatch(Batch):
         return FrameBatch, (native,)
 
     def schema(self) -> Schema:
-        types = self.frame.schema
+        types = self._types()
         numeric = {name for name, kind in types.items() if self._is_numeric(name, kind)}
         labels = [name for name in types if name not in numeric]
         times = [name for name in labels if types[name] in (nw.Datetime, nw.Date)]
@@ -47,48 +50,61 @@ class FrameBatch(Batch):
             times.insert(0, index.name or "time")
             labels.insert(0, times[0])
         columns = as_names(name for name in types if name in numeric)
+        if all(name == str(position) for position, name in enumerate(columns)):
+            columns = tuple(range(len(columns)))  # A table without a header, as Polars holds it.
         return Schema(columns, tuple(labels), times[0] if times else None)
 
     def cells(self, columns: Sequence[Name]) -> Cells:
-        return Cells([_numbers(self._column(name)) for name in columns])
+        if (columns := tuple(columns)) in self._views:
+            return self._views[columns]
+        arrays = self._matrix(columns)
+        if arrays is None:
+            arrays = [self._numbers(name) for name in columns]
+        cells = Cells(arrays)
+        # Views of the frame's memory are read-only, and cost nothing to keep for the next pass.
+        if isinstance(arrays, np.ndarray) or not any(array.flags.writeable for array in arrays):
+            self._views[columns] = cells
+        return cells
 
     def times(self, column: Name) -> Ints:
-        series = self._column(column)
-        if series.dtype == nw.Date:
-            series = series.cast(nw.Datetime("us"))
-        stamps = series.dt.timestamp("us").fill_null(NO_TIME)
-        return np.asarray(stamps.to_numpy(), dtype=np.int64)
+        series = self._native_column(column)
+        # Given no type, pandas would box times that have a zone. NumPy's NaT is `NO_TIME`.
+        stamps = series.to_numpy(_MICROSECONDS) if self._is_pandas else series.to_numpy()
+        return np.asarray(stamps, dtype=_MICROSECONDS).view(np.int64)
 
     def pieces(self) -> Sequence[Batch]:
-        if self.frame.implementation.is_pandas_like() or self.rows <= _FEWEST_CHUNK_ROWS:
-            return [self]
-        first = self.frame[:, 0].to_native()
+        return self._chunks or [self]
+
+    @cached_property
+    def _chunks(self) -> Sequence[Batch]:
+        if self._is_pandas or self.rows <= _FEWEST_CHUNK_ROWS:
+            return []
+        first = self._native_column(self.frame.columns[-1])
         lengths = map(len, first.chunks) if hasattr(first, "chunks") else first.chunk_lengths()
         edges = [0]
         for end in accumulate(lengths):
             if end - edges[-1] >= _FEWEST_CHUNK_ROWS or end == self.rows:
                 edges.append(end)
-        return [FrameBatch(self.frame[a:b].to_native()) for a, b in pairwise(edges)]
+        spans = pairwise(edges) if len(edges) > 2 else ()
+        return [FrameBatch(self.frame.to_native()[a:b]) for a, b in spans]
 
     def with_values(
         self, values: Floats, columns: Sequence[Name], in_place: bool, whole: bool
     ) -> Batch:
         backend = self.frame.implementation
-        if in_place or not backend.is_pandas_like():
+        if in_place or not self._is_pandas:
             columns = [self._stored(name) for name in columns]
         new = [
             nw.new_series(name, values[:, j], backend=backend)  # type: ignore[arg-type]
             for j, name in enumerate(columns)
-            if not (
-                in_place and whole and np.array_equal(_numbers(self._column(name)), values[:, j])
-            )
+            if not (in_place and whole and np.array_equal(self._numbers(name), values[:, j]))
         ]
         frame = self.frame.with_columns(*new) if new else self.frame
         if not in_place:
             labels = [name for name in self.schema().label_columns if name in self._names]
             kept = [*(name for name in labels if name not in columns), *columns]
-            frame = frame.drop([name for name in frame.columns if name not in kept])
-            frame = frame[:, [frame.columns.index(name) for name in kept]]  # type: ignore[arg-type]
+            position = {name: j for j, name in enumerate(frame.columns)}
+            frame = frame[:, [position[name] for name in kept]]  # type: ignore[index]
         return FrameBatch(frame.to_native())
 
     def concatenated(self, others: Sequence["FrameBatch"]) -> Any:
@@ -103,17 +119,56 @@ class FrameBatch(Batch):
             columns = [*index, *self.frame.columns]
         return pl.DataFrame({str(name): _polars_series(self._column(name)) for name in columns})
 
+    def _types(self) -> Mapping[Any, nw.dtypes.DType]:
+        """Narwhals would make a series of each pandas column, which is slow on wide frames."""
+        if not self._is_pandas:
+            return self.frame.schema
+        number = nw.Float64()
+        return {
+            name: number if kind.kind in "fiub" else self._column(name).dtype
+            for name, kind in self.frame.to_native().dtypes.items()
+        }
+
+    def _matrix(self, columns: tuple[Name, ...]) -> NDArray[Any] | None:
+        """The 2-D array behind a pandas frame, if there is one and these are its columns."""
+        native = self.frame.to_native()
+        if not self._is_pandas or columns != tuple(native.columns):
+            return None
+        if not np.may_share_memory(*(native.iloc[:1].to_numpy() for _ in range(2))):
+            return None
+        matrix: NDArray[Any] = native.to_numpy()
+        return matrix if matrix.dtype.kind in "fiub" else None
+
+    def _numbers(self, name: Name) -> NDArray[Any]:
+        """A column as a plain numeric array with NaN for gaps, copied only if it has to be."""
+        values: NDArray[Any] = self._native_column(name).to_numpy()
+        if values.dtype.kind in "fiub":
+            return values
+        known = ~self._column(name).is_null().to_numpy()
+        numbers = np.full(len(values), np.nan)
+        try:
+            if values.dtype.kind not in "OU" and known.any():
+                raise TypeError(f"its type is {values.dtype}")
+            numbers[known] = values[known]
+        except (TypeError, ValueError) as error:
+            raise DataError(f"column {name!r} must hold numbers: {error}") from None
+        return numbers
+
     def _stored(self, name: Name) -> Any:
         """Polars and Arrow hold every name as text."""
         return name if name in self._names else str(name)
 
-    def _column(self, name: Name) -> nw.Series[Any]:
+    def _native_column(self, name: Name) -> Any:
+        """All three libraries index a frame by name, several times faster than Narwhals does."""
+        native = self.frame.to_native()
         if self._stored(name) in self._names:
-            return self.frame.get_column(self._stored(name))
-        index = nw.maybe_get_index(self.frame)
-        if index is not None and name == (index.name or "time"):
-            return nw.from_native(index.to_series(name=name), series_only=True)
+            return native[self._stored(name)]
+        if self._is_pandas and name == (native.index.name or "time"):
+            return native.index.to_series(name=name)
         raise ColumnError(f"a batch has no column {name!r}; its columns are {listed(self._names)}")
+
+    def _column(self, name: Name) -> nw.Series[Any]:
+        return nw.from_native(self._native_column(name), series_only=True)
 
     def _is_numeric(self, name: Name, kind: nw.dtypes.DType) -> bool:
         if kind.is_numeric() or kind == nw.Boolean:
@@ -121,26 +176,10 @@ class FrameBatch(Batch):
         if kind not in (nw.Object, nw.Unknown):
             return False
         try:
-            _numbers(self._column(name))
+            self._numbers(name)
         except DataError:
             return False
         return True
-
-
-def _numbers(series: nw.Series[Any]) -> NDArray[Any]:
-    """A column as a plain numeric array with NaN for gaps, copied only if it has to be."""
-    values = series.to_numpy()
-    if values.dtype.kind in "fiub":
-        return values
-    known = ~series.is_null().to_numpy()
-    numbers = np.full(len(values), np.nan)
-    try:
-        if values.dtype.kind not in "OU" and known.any():
-            raise TypeError(f"its type is {values.dtype}")
-        numbers[known] = values[known]
-    except (TypeError, ValueError) as error:
-        raise DataError(f"column {series.name!r} must hold numbers: {error}") from None
-    return numbers
 
 
 def _polars_series(series: nw.Series[Any]) -> Any:

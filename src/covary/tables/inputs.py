@@ -59,6 +59,8 @@ def _table(data: Data, one_row: bool) -> Table:
         from covary.tables.distributed import DaskTable
 
         return DaskTable.of(data, partial(_batch, one_row=False))
+    if _package(data) == "covary" and (remote := getattr(data, "remote", None)) is not None:
+        return remote  # type: ignore[no-any-return]
     return Table(_source(data, one_row))
 
 

@@ -15,9 +15,10 @@ LAYOUTS = {
     "rows": lambda x: Cells(x),
     "columns": lambda x: Cells(np.asfortranarray(x)),
     "float32": lambda x: Cells(x.astype(np.float32)),
-    "integers": lambda x: Cells(x.astype(np.int16)),
+    "int64": lambda x: Cells(x.astype(np.int64)),
+    "int16": lambda x: Cells(x.astype(np.int16)),
     "strided": lambda x: Cells(x.repeat(2, axis=0).repeat(2, axis=1)[::2, ::2]),
-    "mixed": lambda x: Cells([c.astype("fd"[j % 2]) for j, c in enumerate(x.T)]),
+    "mixed": lambda x: Cells([c.astype("fdq"[j % 3]) for j, c in enumerate(x.T)]),
     "picked": lambda x: Cells(x[:, ::-1].copy()).take(np.arange(x.shape[1])[::-1]),
 }
 

@@ -8,7 +8,9 @@ from numpy.typing import NDArray
 
 from covary.typing import Floats, Ints
 
-_READ_IN_PLACE = (np.dtype(np.float64), np.dtype(np.float32))
+# The types that kernels read in place, by their code. A float's is its size.
+INTEGER = 0
+_CODES = {np.dtype(np.float64): 8, np.dtype(np.float32): 4, np.dtype(np.int64): INTEGER}
 
 
 class Cells:
@@ -63,7 +65,7 @@ class Cells:
         return self if self._describe().size else Cells(self.to_numpy())
 
     def layout(self) -> Ints:
-        """For each column: its first cell's address, the bytes between cells, and their size."""
+        """For each column: its first cell's address, the bytes between cells, and their type."""
         layout = self._describe()
         layout = layout.copy() if self._picked is None else layout.take(self._picked, axis=0)
         layout[:, 0] += self._start * layout[:, 1]
@@ -92,11 +94,11 @@ class Cells:
 
 def _describe(arrays: NDArray[Any] | Sequence[NDArray[Any]]) -> Ints:
     if isinstance(arrays, np.ndarray):
-        if arrays.dtype in _READ_IN_PLACE:
+        if arrays.dtype in _CODES:
             layout = np.empty((arrays.shape[1], 3), np.int64)
-            layout[:] = arrays.ctypes.data, arrays.strides[0], arrays.itemsize
+            layout[:] = arrays.ctypes.data, arrays.strides[0], _CODES[arrays.dtype]
             layout[:, 0] += np.arange(arrays.shape[1]) * arrays.strides[1]
             return layout
-    elif all(array.dtype in _READ_IN_PLACE for array in arrays):
-        return np.array([(a.ctypes.data, a.strides[0], a.itemsize) for a in arrays], np.int64)
+    elif all(array.dtype in _CODES for array in arrays):
+        return np.array([(a.ctypes.data, a.strides[0], _CODES[a.dtype]) for a in arrays], np.int64)
     return np.empty((0, 3), np.int64)

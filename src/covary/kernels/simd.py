@@ -90,6 +90,11 @@ def peek32(builder: Any, address: Any) -> Any:
     return builder.fpext(_read(builder, address, ir.FloatType()), ir.DoubleType())
 
 
+@_instruction(types.float64, types.int64)
+def peek_integer(builder: Any, address: Any) -> Any:
+    return builder.sitofp(_read(builder, address, ir.IntType(64)), ir.DoubleType())
+
+
 @_instruction(_VECTOR, types.int64)
 def load(builder: Any, address: Any) -> Any:
     return _read(builder, address, _DOUBLES)

@@ -6,6 +6,7 @@ Every layout and float type is turned into this one shape while it is in the cac
 import numpy as np
 
 from covary.kernels import simd
+from covary.kernels.cells import INTEGER
 from covary.kernels.jit import inlined, kernel
 from covary.kernels.simd import LANES
 from covary.typing import Floats, Ints
@@ -30,7 +31,11 @@ def load_tile(layout: Ints, first: int, count: int, shift: Floats, tile: Floats)
         source = layout[j, 0] + first * stride
         target = np.int64(tile.ctypes.data) + j * pitch
         width, done = 1, whole
-        if stride == size:
+        if size == INTEGER:
+            for i in range(count):
+                tile[j, i] = simd.peek_integer(source + i * stride) - shift[j]
+            done = count
+        elif stride == size:
             origin = simd.splat(shift[j])
             for i in range(0, whole, LANES):
                 cells = simd.load(source + 8 * i) if size == 8 else simd.load32(source + 4 * i)
@@ -59,7 +64,8 @@ def _side_by_side(layout: Ints, j: int) -> bool:
         return False
     address, stride, size = layout[j, 0], layout[j, 1], layout[j, 2]
     for k in range(1, LANES):
-        if layout[j + k, 0] != address + k * size or layout[j + k, 1] != stride:
+        at, step, kind = layout[j + k, 0], layout[j + k, 1], layout[j + k, 2]
+        if at != address + k * size or step != stride or kind != size:
             return False
     return True
 
@@ -71,7 +77,7 @@ def upcoming(layout: Ints, first: int, count: int, piece: int) -> int:
     Kernels prefetch these as they compute, so that the next tile never waits for memory.
     """
     piece = min(piece, len(layout) - 1)
-    address, stride, size = layout[piece, 0], layout[piece, 1], layout[piece, 2]
-    if stride == size:
-        return int(address + first * size)
-    return int(layout[0, 0] + first * stride + piece * count * size)
+    stride = layout[piece, 1]
+    if stride <= 8:
+        return int(layout[piece, 0] + first * stride)
+    return int(layout[0, 0] + first * stride + piece * count * (layout[piece, 2] or 8))

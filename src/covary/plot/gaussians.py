@@ -71,7 +71,8 @@ def ellipses(
     if data is not None:
         from covary.tables import Block, rows_for
 
-        table = rows_for(data, gaussian.columns)[0].select(pair)
+        table = rows_for(data, gaussian.columns)[0]
+        table = table.select(table.columns[gaussian.columns.index(name)] for name in pair)
         share = style.MOST_POINTS / max(table.rows, 1)
 
         def sample(block: Block) -> Floats:
@@ -95,7 +96,7 @@ def correlation(gaussian: Gaussian, cluster: bool = False) -> Figure:
         )
     order = _chained(gaussian.corr) if cluster else np.arange(gaussian.dim)
     names = [gaussian.columns[position] for position in order]
-    labels = [text(name, 200) for name in names]
+    labels = style.categories(names)
     corr = gaussian.corr[np.ix_(order, order)]
     # When all columns move together, the whole scale would show one colour.
     lowest = min(np.floor(10 * np.nanmin(corr, initial=1)) / 10, 0.9)

@@ -18,6 +18,7 @@ MOST_LINKS = 250
 MOST_DOTS = 110
 MOST_LONE_COLUMNS = 12
 _WIDTH = 900  # The pixels that labels are fitted into; a wider figure only has more room.
+_STEP = 230  # The most pixels that a link of unit length is stretched to.
 _SIDES = {"top center": (0, 1), "bottom center": (0, -1), "middle right": (1, 0)}
 _SIDES |= {"middle left": (-1, 0)}
 
@@ -40,11 +41,11 @@ def network(gaussian: Gaussian, weakest: float = 0.0) -> Figure:
     pairs = np.array([position[name] for name in ends], dtype=np.int64).reshape(-1, 2)
     weights = shown["partial_corr"].to_numpy()
 
-    height = int(np.clip(200 + 22 * len(names), 280, 680))
+    height = int(np.clip(170 + 6 * len(names) + 14 * min(len(linked), len(shown) + 1), 200, 680))
     lengths = np.full((len(names), len(names)), np.inf)
     lengths[pairs[:, 0], pairs[:, 1]] = 1.5 - np.abs(weights) ** 0.5 * 0.7
     room = np.array([_WIDTH - 200, height - 110])
-    places = room * _arranged(np.minimum(lengths, lengths.T), room[0] / room[1])
+    places = room * _arranged(np.minimum(lengths, lengths.T), room)
 
     notes = [f"the strongest {len(shown)} of {len(edges):,} links"] * (len(shown) < len(edges))
     if len(names) < gaussian.dim:
@@ -70,7 +71,7 @@ def network(gaussian: Gaussian, weakest: float = 0.0) -> Figure:
     )
 
 
-def _arranged(lengths: Floats, aspect: float) -> Floats:
+def _arranged(lengths: Floats, room: Floats) -> Floats:
     """Places in the unit square: each connected group laid out alone, then set on shelves."""
     paths = lengths.copy()
     np.fill_diagonal(paths, 0)
@@ -80,7 +81,9 @@ def _arranged(lengths: Floats, aspect: float) -> Floats:
     shapes = [(list(group), _spread(paths[np.ix_(group, group)])) for group in groups]
     shapes.sort(key=lambda shape: (-shape[1][:, 1].max(), -len(shape[0])))
     sizes = np.array([shape.max(axis=0) + 1 for _, shape in shapes]).reshape(-1, 2)
-    width = max(np.sqrt(1.2 * aspect * sizes.prod(axis=1).sum()), sizes[:, 0].max(initial=0))
+    width = max(
+        np.sqrt(1.2 * room[0] / room[1] * sizes.prod(axis=1).sum()), sizes[:, 0].max(initial=0)
+    )
 
     places = np.zeros((len(paths), 2))
     left = top = bottom = 0.0
@@ -90,7 +93,7 @@ def _arranged(lengths: Floats, aspect: float) -> Floats:
         places[group] = (shape + np.array([left, top])) * [1, -1]
         left, bottom = left + size[0], max(bottom, top + size[1])
     low, high = places.min(axis=0, initial=0), places.max(axis=0, initial=0)
-    return np.asarray(0.5 + (places - (low + high) / 2) / np.maximum(high - low, [1.5, 1]))
+    return np.asarray(0.5 + (places - (low + high) / 2) / np.maximum(high - low, room / _STEP))
 
 
 def _spread(paths: Floats) -> Floats:
@@ -119,8 +122,8 @@ def _links(segments: Floats, weights: Floats) -> list[Trace]:
     for grade in sorted(set(grades), key=abs):
         chosen = segments[grades == grade]
         x, y = np.insert(chosen, 2, np.nan, axis=1).reshape(-1, 2).T
-        line = {"color": style.BLUE if grade > 0 else style.RED, "width": 0.8 * abs(grade)}
-        look = {"mode": "lines", "line": line, "opacity": 0.2 + 0.09 * abs(grade)}
+        line = {"color": style.BLUE if grade > 0 else style.RED, "width": 0.3 + 0.75 * abs(grade)}
+        look = {"mode": "lines", "line": line, "opacity": 0.36 + 0.07 * abs(grade)}
         traces.append({"x": x, "y": y, "hoverinfo": "skip", **look})
     return traces
 

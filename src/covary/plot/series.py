@@ -48,13 +48,13 @@ def timeline(
     places = np.arange(1, len(score) + 1) if places is None else np.asarray(places)
     marks, lanes = marks or {}, lanes or {}
     kept = extremes(score, MOST_LINE_POINTS)
-    x, y = _broken(places[kept], score[kept] / limit)
+    x, y = _line(places[kept], score[kept] / limit)
     positive = y[(y > 0) & (y < np.inf)]
     low = min(np.quantile(positive, 0.01), 0.5) if len(positive) else 0.5
     bottom, top = np.log10([max(low, 1e-3), positive.max(initial=2)])
     hover = "%{x}<br>%{y:,.3~r} times the limit<extra></extra>"
-    line = {"x": x, "y": y, "line": {"color": style.BLUE, "width": 1}, "hovertemplate": hover}
-    line["mode"] = "lines+markers" if len(x) <= 200 else "lines"
+    line = {"x": x, "y": np.minimum(y, 1e30).astype(np.float32), "hovertemplate": hover}
+    line |= {"mode": "lines+markers" if len(x) <= 200 else "lines", "line": {"width": 1}}
     marked = np.array(list(marks), dtype=np.int64)
     heights = np.log10(np.maximum(score[marked] / limit, 1e-3)) / (top - bottom)
     peaks = {
@@ -119,32 +119,34 @@ def comparison(
     observed: Floats,
     reference: tuple[str, Floats],
     span: Places,
-    peak: int | None = None,
+    peak: tuple[int, Sequence[float]] | None = None,
 ) -> Figure:
     """A panel for each sensor: what it read, and a named `reference` such as what was expected.
 
-    The `span` of places is shaded, and the reading at position `peak` is ringed.
+    The `span` of places is shaded, and `peak`, a position and each sensor's reference there, is
+    drawn as a line from that reference to the reading.
     """
     traces: list[Trace] = []
     titles, axes = [], {}
     for order, name in enumerate(names):
         panel = {"yaxis": f"y{order + 1}", "showlegend": not order, "yhoverformat": ".6~r"}
-        x, y = _broken(places, reference[1][:, order])
+        x, y = _line(places, reference[1][:, order])
         dotted = {"color": style.GREY, "width": 1.5, "dash": "dot"}
         traces.append(
             {"x": x, "y": y, "name": reference[0], "mode": "lines", "line": dotted, **panel}
         )
-        x, y = _broken(places, observed[:, order])
+        x, y = _line(places, observed[:, order])
         absent = np.isnan(np.pad(y, 1, constant_values=np.nan))
         dots = {"size": 4 * (absent[:-2] & absent[2:])}  # A reading between two gaps has no line.
         solid = {"mode": "lines+markers", "line": {"color": style.BLUE, "width": 1.8}}
         traces.append({"x": x, "y": y, "name": "observed", "marker": dots, **solid, **panel})
         if peak is not None:
-            ring = {"color": style.RED, "size": 9, "symbol": "circle-open", "line": {"width": 2}}
-            point = {"x": places[[peak]], "y": observed[[peak], order], "mode": "markers"}
-            traces.append(
-                panel | point | {"marker": ring, "showlegend": False, "hoverinfo": "skip"}
-            )
+            at, references = peak
+            ends = {"symbol": ["line-ew", "circle"], "size": [9, 6], "color": style.RED}
+            ends["line"] = {"color": style.RED, "width": 1.5}
+            gap = {"x": places[[at, at]], "y": [references[order], observed[at, order]]}
+            gap |= {"marker": ends, "line": ends["line"], "showlegend": False, "hoverinfo": "skip"}
+            traces.append(panel | gap)
         top = 1 - order / len(names) * 1.1
         bottom = max(top - 1.1 / len(names) + 0.1, 0)
         axes[f"yaxis{order + 1}"] = {"domain": [bottom, top], "nticks": 5}
@@ -188,7 +190,7 @@ def gaps(places: Places, names: Sequence[Name], missing: Floats) -> Figure:
     cells = {
         "type": "heatmap",
         "x": places,
-        "y": [text(name, 200) for name in names],
+        "y": style.categories(names),
         "z": missing.T.astype(np.float32),
         "zmin": 0,
         "zmax": 1,
@@ -226,10 +228,14 @@ def _merged(labels: Iterable[str], x: Floats, y: Floats) -> list[str]:
     return merged
 
 
-def _broken(places: Places, values: Floats) -> tuple[Places, Floats]:
-    """The same line, lifted over long pauses, where it would suggest readings."""
-    steps = np.diff(places)
-    if not len(steps):
-        return places, values
-    pauses = 1 + np.flatnonzero(steps > max(20 * np.median(steps), _extent(places) / 200))
-    return np.insert(places, pauses, places[pauses]), np.insert(values, pauses, np.nan)
+def _line(places: Places, values: Floats) -> tuple[Places, Floats]:
+    """A line's x and y. It is lifted over long pauses, where it would suggest readings."""
+    if len(steps := np.diff(places)):
+        pauses = 1 + np.flatnonzero(steps > max(20 * np.median(steps), _extent(places) / 200))
+        places, values = (
+            np.insert(places, pauses, places[pauses]),
+            np.insert(values, pauses, np.nan),
+        )
+    if places.dtype.kind == "M":  # Without their trailing zeros, times take half the room.
+        places = np.datetime_as_string(places, "auto")
+    return places, values

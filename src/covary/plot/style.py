@@ -19,7 +19,13 @@ LEGEND_ABOVE = {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"}
 
 # Plotly reads <tags> and &entities; in any text, %{fields} in templates, and $TeX$ in notebooks.
 _ENTITIES = str.maketrans({character: f"&#{ord(character)};" for character in "<>&%$"})
-_AXIS = {"automargin": True, "gridcolor": FAINT, "zeroline": False, "title": {"standoff": 8}}
+_AXIS = {
+    "automargin": True,
+    "gridcolor": FAINT,
+    "zeroline": False,
+    "ticklabelstandoff": 4,
+    "title": {"standoff": 8},
+}
 _TEMPLATE = {
     "layout": {
         "font": {"family": "system-ui, sans-serif", "size": 12, "color": INK},
@@ -53,9 +59,14 @@ def text(name: object, most: int = 80) -> str:
 def name_axis(names: Iterable[object], most_ticks: int = 60, **axis: Any) -> dict[str, Any]:
     """An axis that shows `names` at the positions 0, 1, 2..., or every nth when there are many."""
     ticks = [text(name, 28) for name in names]
-    step = -(-len(ticks) // most_ticks)
+    step = 1 + max(len(ticks) - 1, 0) // most_ticks
     positions = list(range(0, len(ticks), step))
     return {"tickvals": positions, "ticktext": ticks[::step], "showgrid": False, **axis}
+
+
+def categories(names: Iterable[object]) -> list[str]:
+    """Names as a heat map's coordinates. An invisible mark keeps "3" from being position 3."""
+    return [f"\u200b{text(name, 200)}" for name in names]
 
 
 def thinned_cloud(points: Floats, share: float) -> Ints:

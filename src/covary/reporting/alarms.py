@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from covary.plot import series
-from covary.reporting import wording
+from covary.reporting import health, wording
 from covary.reporting.evidence import comparisons
 from covary.reporting.page import Caption, Card, Folded, Grid, Section
 from covary.reporting.survey import Survey, rows_at
@@ -29,22 +29,27 @@ def ranked(result: Check) -> list[Event]:
     return sorted(result.event_list, key=lambda event: -event.severity)
 
 
+def _featured(found: Sequence[Event]) -> Sequence[Event]:
+    """Those of the ranked events that get a card: a few, and more only if they stand out."""
+    return [e for rank, e in enumerate(found[:MOST_CARDS]) if rank < 3 or e.severity >= CLEAR]
+
+
 def timeline(
     survey: Survey, monitor: Monitor, result: Check, faults: Sequence[Finding], normal: str | None
 ) -> Section:
     clock, events = survey.clock, ranked(result)
     score = result.score[clock.rows(np.arange(len(result.score)))]
     marks = {}
-    for rank, event in enumerate(events[:MOST_CARDS], 1):
+    for rank, event in enumerate(_featured(events), 1):
         first = clock.turn(event.start_row)
         during = score[first : max(clock.turn(event.end_row), first) + 1]
         marks[first + int(np.nan_to_num(during).argmax())] = str(rank)
     lanes = defaultdict(list)
     for fault in faults[:MOST_LISTED]:
-        who = wording.names(fault.sensors, 2)
-        lane = f"{who}: {fault.kind}" if len(faults) <= _MOST_LANES else fault.kind
+        heading = health.heading(survey, fault)
+        lane = heading if len(faults) <= _MOST_LANES else fault.kind
         ends = clock.places[[clock.turn(fault.start_row), clock.turn(fault.end_row)]]
-        lanes[lane].append((who, *ends))
+        lanes[lane].append((heading, *ends))
     share = result.alarm.sum() / max(np.isfinite(score).sum(), 1)
     basis = normal or "this table, leaving out the rows that fit worst so that faults cannot hide"
     rates = monitor.block_rates
@@ -73,10 +78,14 @@ def events(survey: Survey, monitor: Monitor, result: Check) -> Section:
     found = ranked(result)
     facts = {"events": [event.record() for event in found]}
     if not found:
-        sentence = "No row went over the alarm limit."
+        row = int(np.nan_to_num(result.score).argmax())
+        sentence = (
+            f"No row went over the alarm limit. The nearest was {survey.clock.moment(row)}, at "
+            f"{percent(result.score[row] / result.limit)} of it."
+        )
         return Section("Events", [sentence], {"Events": sentence}, facts)
     clear = sum(event.severity >= CLEAR for event in found)
-    top = found[: min(max(clear, 3), MOST_CARDS)]
+    top = _featured(found)
     peaks = rows_at(survey.table, np.array([event.peak_row for event in top]))
     figures = comparisons(survey, monitor, top) if monitor.serial else []
     cards = [
@@ -93,8 +102,8 @@ def events(survey: Survey, monitor: Monitor, result: Check) -> Section:
     tally = _tally(found, clear)
     section = Section("Events", [f"An event is a run of rows over the limit. {tally}", *cards])
     if figures:
-        note = "Rings mark the peaks. The expected line is what the other sensors imply at each "
-        note += "moment; the expected values in the text also use the rows just before."
+        note = "Dotted lines are what the other sensors imply at each moment. A red mark joins the "
+        note += "reading at the peak to the value expected there, given the rows just before too."
         section.parts.append(Caption(note))
     if len(found) > len(top):
         extent = "All" if len(found) <= MOST_LISTED else f"The worst {MOST_LISTED} of"
@@ -107,22 +116,23 @@ def events(survey: Survey, monitor: Monitor, result: Check) -> Section:
             f"{moment[0].upper()}{moment[1:]}: {_account(survey, event, row)} "
             f"({wording.multiple(event.severity)} times the alarm limit)."
         )
-    section.verdict["All events"] = tally
+    if len(found) > len(section.verdict) or not clear:
+        section.verdict["All events"] = tally
     section.facts.update(facts)
     return section
 
 
 def _tally(found: Sequence[Event], clear: int) -> str:
     if clear == len(found):
-        sentence = f"{counted(clear, 'event')}, reaching at least twice the limit."
+        sentence = f"{counted(clear, 'event')} passed twice the limit."
     else:
-        rest = "the rest are" if clear else "all are" if len(found) > 1 else "it is"
-        sentence = f"{counted(len(found), 'event')}: "
-        sentence += f"{clear:,} passed twice the limit, and " * bool(clear)
-        sentence += f"{rest} near {'it' if clear else 'the limit'} and may be chance."
+        sentence = (
+            f"{counted(len(found), 'event')} in all, of which {clear or 'none'} passed twice "
+        )
+        sentence += "the limit. Those below that may be chance."
     blamed = Counter(event.sensors[0] for event in found[:clear] if event.sensors).most_common(3)
-    if repeated := [f"{named(name)} ({count:,})" for name, count in blamed if count > 1]:
-        sentence += f" Most often to blame for the larger ones: {wording.joined(repeated)}."
+    if repeated := [f"{named(name)} ({count:,} times)" for name, count in blamed if count > 1]:
+        sentence += f" Most often to blame for the worst: {wording.joined(repeated)}."
     return sentence
 
 

@@ -21,8 +21,9 @@ class Clock:
 
     def __init__(self, table: Table) -> None:
         times = table.times()
-        self.timed = times is not None and bool((times != NO_TIME).any())
+        self.timed = times is not None and bool(((times != NO_TIME) & (times < times.max())).any())
         self.step: timedelta | None = None
+        self.zoned = False
         self.remarks: list[str] = []
         self._rows: Ints | None = None
         self._turns: Ints | None = None
@@ -30,6 +31,10 @@ class Clock:
         if times is None or not self.timed:
             self.places = np.arange(1, table.rows + 1)
             return
+        first_batch = next(iter(table.source.batches([table.time_column])))
+        self.zoned = bool(
+            getattr(first_batch.to_polars([table.time_column]).dtypes[0], "time_zone", None)
+        )
         if (undated := times == NO_TIME).any():
             first = undated.argmin()
             times = times[np.maximum.accumulate(np.where(undated, first, np.arange(len(times))))]
@@ -47,8 +52,6 @@ class Clock:
     def _describe_steps(self, steps: Ints, undated: int) -> None:
         if (repeats := int((steps == 0).sum()) - undated) > 0:
             self.remarks.append(f"Rows that repeat an earlier time: {repeats:,}.")
-        if not steps.any():
-            return
         step = np.quantile(steps[steps > 0], 0.5, method="lower")
         self.step = timedelta(microseconds=int(step))
         if pauses := int((steps > 3 * step).sum()):

@@ -14,7 +14,7 @@ from covary.sensors.monitor import Monitor
 from covary.typing import Ints
 
 MOST_PANELS = 3
-_MOST_POINTS = 600
+_MOST_POINTS = 400
 _MARGIN = 24
 
 
@@ -34,13 +34,15 @@ def comparisons(survey: Survey, monitor: Monitor, episodes: Sequence[Episode]) -
         if episode.sensors:
             shown = [columns.index(name) for name in episode.sensors[:MOST_PANELS]]
             reference = "expected", monitor.expected(values, episode.sensors)
+            reference[1][np.isnan(values).all(axis=1)] = np.nan
         else:
             shown = survey.furthest(values[peak])[:2] or [0]
             reference = "median", np.tile(survey.median[shown], (len(values), 1))
         names = [named(columns[column]) for column in shown]
         span = clock.places[[clock.turn(episode.start_row), clock.turn(episode.end_row)]]
+        mark = None if peak is None else (peak, getattr(episode, "expected", ()) or reference[1][0])
         places = clock.places[turns]
-        figures.append(series.comparison(places, names, values[:, shown], reference, span, peak))
+        figures.append(series.comparison(places, names, values[:, shown], reference, span, mark))
     return figures
 
 

@@ -40,6 +40,8 @@ def health(survey: Survey, monitor: Monitor, result: Check) -> Section:
     remarks = []
     if file is not None:  # A page gets sent around, so it names the file but not its folder.
         remarks.append(str(replace(file.summary, name=Path(file.summary.name).name)))
+    if survey.table.unnamed:
+        remarks.append("The columns have no names, and are numbered from 0; rows count from 1.")
     if survey.empty_rows:
         remarks.append(f"Rows with no reading at all: {survey.empty_rows:,}.")
     copies = [f"{wording.names(f.sensors)}" for f in result.finding_list if f.kind == "duplicate"]
@@ -72,13 +74,17 @@ def health(survey: Survey, monitor: Monitor, result: Check) -> Section:
     for finding, figure, (detail, period, length) in zip(
         drawn, comparisons(survey, monitor, drawn), rows, strict=False
     ):
-        heading = f"{_who(survey, finding)} {_VERBS[finding.kind]}"
-        section.parts.append(Card("", heading, f"{period} ({length})", f"{detail}.", figure))
+        title = heading(survey, finding)
+        section.parts.append(Card("", title, f"{period} ({length})", f"{detail}.", figure))
     if len(found) > len(drawn):
         extent = "All" if len(found) <= _MOST_LISTED else f"The longest {_MOST_LISTED} of"
         grid = Grid(("Fault", "When", "Length"), rows)
         section.parts.append(Folded(f"{extent} {len(found):,} sensor faults", grid))
     return section
+
+
+def heading(survey: Survey, finding: Finding) -> str:
+    return f"{_who(survey, finding)} {_VERBS[finding.kind]}"
 
 
 def _who(survey: Survey, finding: Finding) -> str:
@@ -90,7 +96,7 @@ def _brief(survey: Survey, finding: Finding) -> str:
     clock = survey.clock
     length = "" if finding.ongoing else f" for {clock.length(finding.start_row, finding.end_row)}"
     return (
-        f"{_who(survey, finding)} {_VERBS[finding.kind]}{length} from "
+        f"{heading(survey, finding)}{length} from "
         f"{clock.moment(finding.start_row)}{' to the end' * finding.ongoing}"
     )
 

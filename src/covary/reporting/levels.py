@@ -11,7 +11,7 @@ from covary.reporting.page import Caption, Grid, Section
 from covary.reporting.survey import Survey
 from covary.reporting.wording import named, percent
 from covary.sensors.check import Check
-from covary.typing import Floats, Ints
+from covary.typing import Bools, Floats, Ints
 
 _MOST_FAMILIES = 3
 _MOST_BOXES = 30
@@ -65,37 +65,44 @@ def levels(survey: Survey, mean: Floats, result: Check) -> Section:
 
 
 def _families(survey: Survey) -> list[Ints]:
-    """Sensors that seem to measure one thing: all of them, or those named alike but for a number."""
+    """Sensors that seem to measure one thing: all, those named alike but for a number, or most."""
     varying = np.flatnonzero(survey.spread > 0)
-    if len(varying) > 1 and _alike(survey, varying, 3):
-        return [varying]
+    if len(varying) < 2:
+        return []
+    alike = varying[_typical(survey, varying, 2.5)]
     stems = defaultdict(list)
     for column in varying:
         if isinstance(name := survey.table.columns[column], str):
             stems[re.sub(r"\d+", "", name)].append(column)
-    families = [np.array(family) for family in stems.values() if len(family) > 2]
-    return sorted((each for each in families if _alike(survey, each, 8)), key=len, reverse=True)
+    numbered = [np.array(family) for family in stems.values() if len(family) > 2]
+    numbered = [family for family in numbered if _typical(survey, family, 10).mean() >= 0.75]
+    if numbered and len(alike) < len(varying):
+        return sorted(numbered, key=len, reverse=True)
+    return [alike] if len(alike) >= 0.75 * len(varying) else []
 
 
-def _alike(survey: Survey, columns: Ints, factor: float) -> bool:
-    spread = survey.spread[columns]
-    return bool(
-        spread.max() <= factor * spread.min()
-        and np.ptp(survey.median[columns]) <= factor / 3 * spread.max()
-    )
+def _typical(survey: Survey, columns: Ints, factor: float) -> Bools:
+    """Which of the columns are like the middle one, in both spread and level."""
+    spread, level = survey.spread[columns], survey.median[columns]
+    middle = np.quantile(spread, 0.5, method="lower")
+    near = np.abs(level - np.quantile(level, 0.5, method="lower")) <= 0.4 * factor * middle
+    return np.asarray(near & (np.abs(np.log(spread / middle)) <= np.log(factor)))
 
 
 def _ranking(survey: Survey, mean: Floats, order: Ints) -> str:
     range_of_means = mean[order[0]] - mean[order[-1]]
     scale = min(10 * range_of_means, survey.spread[order].max())
+    among = f" of {len(order):,} like sensors" * (len(order) < len(survey.varying))
     if range_of_means < 0.02 * survey.spread[order].min():
-        return f"The means differ little: all are near {wording.number(mean[order].mean(), scale)}."
+        return (
+            f"The means{among} differ little: all are near {wording.number(mean[order[0]], scale)}."
+        )
     first, second, *_, last = (
         f"{named(survey.table.columns[column])} ({wording.number(mean[column], scale)})"
         for column in (*order[:2], order[-1])
     )
     runner_up = f", then {second}" * (len(order) > 2)
-    return f"The highest on average is {first}{runner_up}; the lowest is {last}."
+    return f"The highest{among} on average is {first}{runner_up}; the lowest is {last}."
 
 
 def _steadiness(survey: Survey, order: Ints) -> str:

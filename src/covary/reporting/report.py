@@ -2,15 +2,16 @@
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from html import escape
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from covary.errors import CovaryError, DataError
-from covary.estimate.graphical_lasso import _moments_of as moments_of
+from covary.estimate.graphical_lasso import moments_of
 from covary.plot.page import write_template
 from covary.reporting import alarms, health, levels, structure, wording
 from covary.reporting.page import Section
@@ -69,6 +70,9 @@ def report(
         false_alarm: The share of normal rows that may be over the alarm limit.
         title: The page's heading. By default, the file's name.
     """
+    for source in (data, normal):
+        if isinstance(source, str | PathLike) and Path(source).resolve() == Path(path).resolve():
+            raise DataError(f"{path} is also the input; write the page elsewhere")
     table = as_table(data)
     if not table.rows:
         raise DataError("the table has no rows, so there is nothing to report on")
@@ -133,7 +137,7 @@ def _learn(table: Table, normal: Data, false_alarm: float) -> tuple[Monitor, str
     rows = rows_for(as_table(normal), table.columns)[0]
     file = rows.source.file
     basis = "the normal data given" if file is None else Path(file.summary.name).name
-    return Monitor.fit(rows, false_alarm), basis
+    return replace(Monitor.fit(rows, false_alarm), columns=table.columns), basis
 
 
 def _attempt(heading: str, build: Callable[[], Section]) -> Section:
@@ -158,6 +162,7 @@ def _extent(overview: Survey) -> str:
     extent = f"{counted(table.dim, 'sensor')}, {counted(table.rows, 'row')}"
     if clock.timed:
         extent += f", {clock.period(*clock.rows(np.array([0, table.rows - 1])))}"
+        extent += " (all times are UTC)" * clock.zoned
     if clock.step is not None:
         extent += f", usually {wording.duration(clock.step)} apart"
     return extent

@@ -35,8 +35,11 @@ def links(survey: Survey, moments: Moments, monitor: Monitor) -> Section:
     graph = graphical_lasso(surprises.select(usable))
     edges = graph.edges(WEAKEST_LINK)
 
-    pairs = [f"{named(a)} with {named(b)}" for a, b, _ in edges.head(3).rows()]
-    sentence = f"The closest direct ties: {wording.joined(pairs)}."
+    pairs = [
+        f"{named(a)} {'with' if partial > 0 else 'against'} {named(b)}"
+        for a, b, partial in edges.head(3).rows()
+    ]
+    sentence = f"The closest direct ties: {'; '.join(pairs)}."
     sentence = sentence if pairs else "No direct tie between sensors can be told from chance."
     section = Section("Links", [sentence], {"Links": sentence}, {"links": edges.to_dicts()})
     if pairs:
@@ -57,7 +60,7 @@ def links(survey: Survey, moments: Moments, monitor: Monitor) -> Section:
     extent = f"run from {bottom} to {top}" if plain.dim > 2 else f"come to {top}"
     section.parts.append(f"Plain correlations, which also count indirect ties, {extent}.")
     if (least := np.nanmin(pairings)) >= 0.5 and plain.dim == moments.dim > 2:
-        together = f"All sensors move together (correlations of {int(100 * least) / 100} or more)."
+        together = f"All sensors move together (the weakest correlation is {least:.2f})."
         section.verdict["Links"] = f"{together} {sentence}"
     section.parts.append(plot.correlation(plain, cluster=True))
     if plain.dim < moments.dim:

@@ -36,7 +36,15 @@ def test_a_numeric_label_is_not_modelled(frame, capsys):
     assert run(["pca", "table.csv", "--labels", "c", "--json", "-k", "0.999999", "-o", "out"]) == 0
     printed = json.loads(capsys.readouterr().out)
     assert printed["columns"] == ["a", "b"]
+    assert_allclose(pl.read_csv("out.scores.csv")["c"], frame["c"])
     assert_allclose(printed["variances"], np.linalg.eigvalsh(np.cov(frame["a"], frame["b"]))[::-1])
+
+
+@pytest.mark.parametrize("option", ["--labels", "--weights"])
+def test_a_file_without_a_header(option, frame):
+    frame.select("a", "b", pl.col("c").abs() + 1).write_csv("bare.csv", include_header=False)
+    assert run(["pca", "bare.csv", option, "2", "-o", "out"]) == 0
+    assert covary.load("out.covary").columns == (0, 1)
 
 
 @pytest.mark.parametrize(

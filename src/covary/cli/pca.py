@@ -1,5 +1,6 @@
 """`covary pca`: principal components of a table or of PLINK genotypes."""
 
+from dataclasses import replace
 from itertools import accumulate
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -12,6 +13,7 @@ from covary.errors import FileError, ParameterError, listed
 
 if TYPE_CHECKING:
     from covary.decomposition import PCA
+    from covary.tables import Table
     from covary.tables.files import DataFile
 
 _USUAL_COUNT = 10
@@ -69,6 +71,8 @@ def pca(
     if bed:
         fitted, facts = _genotypes(file, components, saved, out, labels)
     else:
+        if labels is not None and not saved:
+            reader = replace(reader, exclude=[*(reader.exclude or ()), labels])
         fitted, facts = _table(
             reader.scan(file), components, saved, out, labels, standardize, whiten, weights
         )
@@ -124,7 +128,6 @@ def _table(
 
     table = as_table(data, weights)
     label = None if labels is None else table.select([labels]).columns[0]
-    table = table.select(name for name in table.columns if name != label)
     usual = _usual_count(table.rows, table.dim)
     fitted: PCA = saved or decomposition.pca(
         table, usual if components is None else components, standardize=standardize
@@ -133,33 +136,37 @@ def _table(
         from covary import plot
         from covary.tables.files import write
 
-        fitted.scores(data, whiten, out=f"{out}.scores.csv")
+        fitted.scores(table, whiten, out=f"{out}.scores.csv")
         if not saved:
             write([fitted.loadings], f"{out}.loadings.csv")
-        figures = {"Variance": plot.scree(fitted), **_score_figure(data, fitted, label, whiten)}
+        figures = {"Variance": plot.scree(fitted), **_score_figure(table, fitted, label, whiten)}
         figures["Loadings"] = plot.loadings(fitted)
         plot.write_page(f"{out}.html", figures, "Principal components")
     loadings = {"columns": fitted.columns, "components": fitted.components}
     return fitted, {"rows": data.rows, **loadings}
 
 
-def _score_figure(data: "DataFile", fitted: "PCA", label: Any, whiten: bool) -> dict[str, Any]:
+def _score_figure(table: "Table", fitted: "PCA", label: Any, whiten: bool) -> dict[str, Any]:
     """Unless a label is named, the first text column with only a few values gives the colours."""
     import numpy as np
     import polars as pl
 
     from covary import plot
 
-    step = -(-data.rows // _MOST_PLOTTED_ROWS)
+    step = -(-table.rows // _MOST_PLOTTED_ROWS)
     parts = []
-    for batch in (batch.gather_every(step) for batch in data.batches()):
+    for batch in (batch.gather_every(step) for batch in table.source.file.batches()):
         tags = batch.select(pl.selectors.string() if label is None else str(label))
-        parts.append((fitted.transform(batch, whiten)[:, :2], tags))
+        parts.append((fitted.transform(batch[[*map(str, table.columns)]], whiten)[:, :2], tags))
     candidates = pl.concat(tags for _, tags in parts)
     few = (tags for tags in candidates if label is not None or 1 < tags.n_unique() <= _MOST_COLORS)
     scores = np.vstack([scores for scores, _ in parts])
     heading = "Scores" if step == 1 else f"Scores of one row in {step:,}"
-    return {heading: plot.scores(scores, next(few, None))}
+    colors = next(few, None)
+    if colors is not None and colors.n_unique() > _MOST_COLORS:  # Perhaps a quantity, not groups.
+        numbers = colors.cast(pl.Float64, strict=False)
+        colors = numbers.fill_null(np.nan) if numbers.count() == colors.count() else colors
+    return {heading: plot.scores(scores, colors)}
 
 
 def _usual_count(rows: int, columns: int) -> int:

@@ -1,5 +1,7 @@
 """The `covary` command. Each subcommand is the function of the same name in its own module."""
 
+import gc
+import io
 import os
 import signal
 import sys
@@ -96,11 +98,21 @@ def _explained(error: Exception) -> str:
 
 
 def main() -> NoReturn:
-    # Unwinding, where the default would kill outright, removes scratch and spool files.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    code = run(sys.argv[1:])
+    # Collecting among Numba's objects costs a good part of a second, most of it at exit.
+    gc.set_threshold(100_000)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    waiting.stop_promptly()
+    try:
+        code = run(sys.argv[1:])
+    except Exception as error:
+        if os.environ.get("COVARY_DEBUG"):
+            raise
+        output.note(f"covary: error: unexpected {error!r}; COVARY_DEBUG=1 shows where")
+        code = 2
     try:
         sys.stdout.flush()
     except OSError:  # Python would try again as it exits, and print the failure.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    gc.freeze()
     sys.exit(code)

@@ -3,6 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -65,10 +66,14 @@ class Reader:
         list[str] | None,
         _option("SENSOR,VALUE", "Turn a long table (time, sensor, value) into a wide one."),
     ] = None
+    scheduler: Annotated[
+        str | None, _option("ADDRESS", "Work on this Dask cluster, such as tcp://host:8786.")
+    ] = None
 
     @property
     def options(self) -> dict[str, Any]:
-        return {name: value for name, value in asdict(self).items() if value is not None}
+        given = asdict(self) | {"scheduler": None}
+        return {name: value for name, value in given.items() if value is not None}
 
     def scan(self, path: FilePath) -> "DataFile":
         """Open a table, and say on stderr what was read."""
@@ -76,13 +81,17 @@ class Reader:
 
         file = scan(path, **self.options)
         output.note(str(file.summary))
+        if self.scheduler is not None:
+            from covary.tables.distributed import DaskTable
+
+            file.remote = DaskTable.scattered(file)
         return file
 
-    def follow(self, columns: Sequence[Name]) -> Iterator["pl.DataFrame"]:
-        """Frames of these columns and the time, as rows arrive on standard input."""
+    def follow(self, path: FilePath, columns: Sequence[Name]) -> Iterator["pl.DataFrame"]:
+        """Frames of these columns and the time, as rows arrive."""
         from covary.tables.files import follow
 
-        return follow(**self.options | {"columns": columns})
+        return follow(path, **self.options | {"columns": columns})
 
 
 def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
@@ -98,7 +107,12 @@ def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def with_options(**arguments: Any) -> None:
         reader = Reader(**{name: arguments.pop(name) for name in options})
-        command(reader=reader, **arguments)
+        with ExitStack() as stack:
+            if reader.scheduler is not None:
+                from covary.tables.distributed import connect
+
+                stack.enter_context(connect(reader.scheduler))
+            command(reader=reader, **arguments)
 
     with_options.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     with_options.__annotations__ = {each.name: each.annotation for each in parameters}

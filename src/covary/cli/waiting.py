@@ -1,11 +1,14 @@
-"""What the user sees while waiting: a progress bar, and a word on the first run's compiling."""
+"""While the user waits: a progress bar, a word on the first run's compiling, and a way out."""
 
+import os
+import signal
+import socket
 import sys
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from importlib.abc import MetaPathFinder
-from threading import Lock
+from threading import Lock, Thread
 from typing import TypeVar
 
 from covary.cli import output
@@ -13,7 +16,27 @@ from covary.cli import output
 T = TypeVar("T")
 
 _PATIENCE_SECONDS = 0.5
+_CLEAN_UP_SECONDS = 2
 _one_bar = Lock()
+
+
+def stop_promptly() -> None:
+    """Unwind on Ctrl-C or SIGTERM, which removes scratch files; and stop soon in any case.
+
+    Python handles a signal only between bytecodes, which a long LAPACK call can put off.
+    """
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    sender, receiver = socket.socketpair()
+    sender.setblocking(False)
+    signal.set_wakeup_fd(sender.detach())
+
+    def watch() -> None:
+        while (number := receiver.recv(1)[0]) not in (signal.SIGINT, signal.SIGTERM):
+            pass
+        time.sleep(_CLEAN_UP_SECONDS)
+        os._exit(128 + number)
+
+    Thread(target=watch, daemon=True).start()
 
 
 def progress_bar(steps: Iterable[T], description: str, total: int | None) -> Iterator[T]:

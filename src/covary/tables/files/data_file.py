@@ -1,27 +1,24 @@
 """A table in a file: surveyed once, then read in batches any number of times."""
 
-import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import chain
 from typing import Any
 
 import polars as pl
 
 from covary.errors import ColumnError, FileError, listed
-from covary.progress import track
-from covary.tables.files.extents import Codes, Extents, find_codes, find_counters, without
+from covary.tables.files.cleaned import Cleaned
+from covary.tables.files.codes import count_codes, find_codes, without
+from covary.tables.files.extents import find_counters
 from covary.tables.files.headers import UNNAMED
 from covary.tables.files.numbers import as_text
 from covary.tables.files.options import Options
+from covary.tables.files.parts import PartSource
 from covary.tables.files.pivot import Pivoted
-from covary.tables.files.plan import EXCLUDED, Plan, Survey
+from covary.tables.files.plan import NOT_CHOSEN
 from covary.tables.files.source import Source
 from covary.tables.files.summary import ReadSummary
-from covary.tables.sources import Spool
 from covary.typing import FilePath, Name
-
-MEMORY_BYTES = 256 << 20
 
 
 def scan(path: FilePath, **options: Any) -> "DataFile":
@@ -38,64 +35,62 @@ def scan(path: FilePath, **options: Any) -> "DataFile":
 
 
 def read(path: FilePath, **options: Any) -> pl.DataFrame:
-    """A whole table as a Polars frame: floats with null gaps, the time, and labels.
+    """A whole table as a Polars frame: floats with null gaps, the time, and labels as text.
 
     It takes the options of `scan`.
     """
     file = scan(path, **options)
-    names = [name for name in file.schema if file.summary.set_aside.get(name) != EXCLUDED]
-    return pl.concat(file.batches(names), how="vertical_relaxed")
+    names = [name for name in file.schema if file.summary.set_aside.get(name) != NOT_CHOSEN]
+    frame = pl.concat(file.batches(names), how="vertical_relaxed")
+    return frame.fill_nan(None) if file.summary.gaps else frame
 
 
 class DataFile:
     """A table in one or more files. `scan` makes one."""
 
-    def __init__(self, source: Source | Pivoted) -> None:
+    columns: tuple[Name, ...]
+    """The numeric columns. Without a header, they are known by their positions."""
+    time_column: str | None
+    rows: int
+    schema: pl.Schema
+    summary: ReadSummary
+    remote: Any = None
+    """The `Table` that stands in for this file, once its rows have been sent to a cluster."""
+
+    def __init__(self, source: PartSource) -> None:
         self.source = source
-        options = source.options
-        survey, plan, extents = self._survey()
-        if not extents.rows:
+        self._cleaned = cleaned = Cleaned(source)
+        plan, extents = cleaned.plan, cleaned.extents
+        self.rows, self.time_column = extents.rows, plan.timing.name if plan.timing else None
+        if not self.rows:
             raise FileError(f"{source.name} has no rows of data; check --skip and --separator")
-        self._plan, self.rows = plan, extents.rows
-        self.time_column = plan.timing.name if plan.timing else None
-        if options.missing is None:
-            self._codes = find_codes(extents.ranges(), self._cleaned)
+        if source.options.missing is None:
+            codes = find_codes(extents.ranges, cleaned.frames)
         else:
-            self._codes = dict.fromkeys(plan.numeric, plan.codes)
-        gaps = dict(zip(plan.numeric, extents.gaps.tolist(), strict=True))
-        codes = self._count_codes(gaps)
-        unused = {name: "empty" for name in plan.numeric if gaps[name] == self.rows}
-        names = list(survey.schema)
-        if options.columns is None:
-            filled = [name for name in plan.numeric if name not in unused]
-            counters = find_counters(filled, names[0], self.rows, len(source.paths), self._cleaned)
-            unused |= counters if len(counters) < len(filled) else {}
-        elif len(unused) < len(plan.numeric):
-            unused = {}  # They were asked for, as those of a model are.
-        self._numeric = dict.fromkeys(name for name in plan.numeric if name not in unused)
-        self.columns: tuple[Name, ...] = tuple(map(str if source.named else int, self._numeric))
+            codes = dict.fromkeys(plan.numeric, plan.codes)
+        self._codes = count_codes(codes, cleaned.frames)
+        gaps = {name: gaps + self._codes[name].total() for name, gaps in extents.gaps.items()}
+        reasons = {**plan.set_aside, **self._without_readings(gaps)}
+        self._numeric = dict.fromkeys(name for name in plan.numeric if name not in reasons)
         # A separator at the end of each line makes a column with no name and no cells.
-        blank = {name for name in unused if unused[name] == "empty" and UNNAMED.fullmatch(name)}
-        blank |= {names[-1]} if not source.named and unused.get(names[-1]) == "empty" else set()
-        self._written = [name for name in names if name not in blank]
-        in_order = iter(self._numeric)
-        added = [self.time_column] if self.time_column and self.time_column not in names else []
-        order = added + [
-            next(in_order) if name in self._numeric else name for name in self._written
-        ]
-        self.schema = self._finished(next(self._cleaned(order)).clear(), order).schema
-        reasons = {**plan.set_aside, **unused}
-        set_aside = {name: reasons[name] for name in self._written if name in reasons}
-        set_aside.pop(str(self.time_column), None)
+        nameless = filter(UNNAMED.fullmatch, reasons) if source.named else cleaned.names[-1:]
+        blank = {name for name in nameless if reasons.get(name) == "empty"}
+        self._written = [name for name in cleaned.names if name not in blank]
+        self.schema = self._schema()
+        public = str if source.named else int
+        self.columns = tuple(map(public, self._numeric))
+        labels = [name for name in self._written if name in reasons and name != self.time_column]
         self.summary = ReadSummary(
             source.name,
             self.rows,
             self.columns,
             self.time_column,
-            sum(gaps[name] for name in self._numeric),
-            set_aside,
-            codes,
-            tuple(dict.fromkeys(source.notes)),
+            gaps=sum(gaps[name] for name in self._numeric),
+            set_aside={name: reasons[name] for name in labels},
+            missing_codes={
+                public(name): tuple(sorted(found)) for name, found in self._codes.items() if found
+            },
+            notes=tuple(dict.fromkeys(source.notes)),
         )
 
     def batches(
@@ -104,10 +99,10 @@ class DataFile:
         """The rows, in order. `as_written` leaves every column but the numeric ones untouched."""
         if as_written:
             return self._as_written()
-        names = list(self.schema) if columns is None else list(dict.fromkeys(map(str, columns)))
+        names = list(self.schema if columns is None else dict.fromkeys(map(str, columns)))
         if unknown := [name for name in names if name not in self.schema]:
             raise ColumnError(f"{self.source.name} has no column {listed(unknown)}")
-        return (self._finished(frame, names) for frame in self._cleaned(names))
+        return (self._finished(frame, names) for frame in self._cleaned.frames(names))
 
     def __repr__(self) -> str:
         return str(self.summary)
@@ -115,96 +110,45 @@ class DataFile:
     def __reduce__(self) -> tuple[Any, ...]:
         return DataFile, (self.source,)
 
-    def _survey(self) -> tuple[Survey, Plan, Extents]:
-        """Parse once, by the plan that the first part suggests. Only a surprise costs a second."""
-        parts = iter(track(self.source.parts(), f"Reading {self.source.name}"))
-        first = next(parts)
-        layout = self.source.layout
-        survey = Survey(self.source.options, layout.decimal if layout else ".")
-        survey.add(first)
-        surveyed = (survey.add(part) or part for part in parts)  # type: ignore[func-returns-value]
-        guess = refusal = None
-        try:
-            guess = survey.plan()
-            extents = self._keep(guess, chain([first], surveyed))
-        except FileError as error:
-            if surveyed.gi_frame is None and guess is not None:  # type: ignore[attr-defined]
-                raise
-            refusal = error
-            for _ in surveyed:
-                pass
-        if (plan := survey.plan()) != guess:
-            extents = self._keep(plan, track(self.source.parts(), f"Reading {self.source.name}"))
-        elif refusal is not None:
-            raise refusal
-        return survey, plan, extents
+    def _without_readings(self, gaps: dict[str, int]) -> dict[str, str]:
+        """The numeric columns that are no sensors, and why. The user's choice has none."""
+        empty = {name: "empty" for name in gaps if gaps[name] == self.rows}
+        filled = [name for name in gaps if name not in empty]
+        if self.source.options.columns is not None:
+            return {} if filled else empty
+        first, files = self._cleaned.names[0], len(self.source.paths)
+        counters = find_counters(filled, first, self.rows, files, self._cleaned.frames)
+        return empty | (counters if len(counters) < len(filled) else {})
 
-    def _keep(self, plan: Plan, parts: Iterable[Any]) -> Extents:
-        """Clean the parts and keep them: in memory, then on disk unless reading again is as fast."""
-        extents = Extents(list(plan.numeric), plan.codes)
+    def _schema(self) -> pl.Schema:
+        """The file's columns in its order, but for the numeric ones if the user ordered them."""
+        numeric = iter(self._numeric)
+        names = [next(numeric) if name in self._numeric else name for name in self._written]
+        if self.time_column is not None and self.time_column not in names:
+            names.insert(0, self.time_column)
+        return self._finished(next(self._cleaned.frames(names)).clear(), names).schema
 
-        def cleaned() -> Iterator[pl.DataFrame]:
-            for part in parts:
-                extents.add(frame := plan.clean(part), part)
-                yield frame
-
-        frames, size = cleaned(), 0.0
-        self._held: list[pl.DataFrame] | None = []
-        self._spool = Spool(())
-        for frame in frames:
-            self._held.append(frame)
-            if (size := size + frame.estimated_size()) > MEMORY_BYTES:
-                if self.source.layout is None:
-                    self._held = None
-                else:
-                    self._spool = Spool(frames)  # type: ignore[arg-type]
-                for _ in frames if self._held is None else self._spool():
-                    pass
-                break
-        return extents
-
-    def _cleaned(self, names: Sequence[str]) -> Iterator[pl.DataFrame]:
-        """Frames with at least these columns, before missing codes are taken out."""
-        if self._held is not None:
-            return chain(self._held, self._spool())  # type: ignore[arg-type]
-        timing = self._plan.timing
-        if timing and timing.name in names:
-            names = list({**dict.fromkeys(set(names) - {timing.name}), **timing.roles})
-        return map(self._plan.clean, self.source.parts(names))
-
-    def _finished(self, frame: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
-        frame = frame if frame.columns == names else frame[names]
+    def _finished(self, frame: pl.DataFrame, names: list[str]) -> pl.DataFrame:
+        frame = frame if frame.columns == names else frame.select(names)
         changes = [without(name, self._codes[name]) for name in names if self._codes.get(name)]
         frame = frame.with_columns(changes) if changes else frame
         # A label is text, so that a frame from `read` is modelled just as its file is.
         labels = [
             as_text(pl.col(name), kind)
-            for name, kind in frame.schema.items()
+            for name, kind in zip(names, frame.dtypes, strict=True)
             if name not in self._numeric and (kind.is_numeric() or kind in (pl.Boolean, pl.Null))
         ]
         return frame.with_columns(labels) if labels else frame
 
     def _as_written(self) -> Iterator[pl.DataFrame]:
-        numeric = self.batches(list(self._numeric))
-        if not self._numeric:
-            yield from (part.cells for part in self.source.parts(verbatim=True))
-            return
         if len(self._numeric) == len(self._written):
-            yield from (frame[self._written] for frame in numeric)
+            yield from self.batches(self._written)
             return
-        for part, frame in zip(self.source.parts(verbatim=True), numeric, strict=True):
-            yield part.cells[self._written].with_columns(frame.get_columns())
-
-    def _count_codes(self, gaps: dict[str, int]) -> dict[Name, tuple[float, ...]]:
-        """Add the cells that hold a code to `gaps`, and return the codes that occur."""
-        codes: Codes = {name: codes for name, codes in self._codes.items() if codes}
-        present: dict[Name, set[float]] = {}
-        for frame in self._cleaned(list(codes)) if codes else ():
-            for name in codes:
-                for code in codes[name]:
-                    if count := int((frame[name].to_numpy() == code).sum()):
-                        gaps[name] += count
-                        present.setdefault(name if self.source.named else int(name), set()).add(
-                            code
-                        )
-        return {name: tuple(sorted(found)) for name, found in present.items()}
+        numbers = self.batches(list(self._numeric))
+        held = next(numbers)
+        for part in self.source.parts(verbatim=True):
+            rows = len(part.cells)
+            while self._numeric and len(held) < rows:  # The two passes may cut differently.
+                held = pl.concat([held, next(numbers)], how="vertical_relaxed")
+            yield part.cells.select(self._written).with_columns(held[:rows].get_columns())
+            held = held[rows:]

@@ -60,11 +60,13 @@ def parse_dates(text: pl.Series, day_first: bool) -> pl.Series:
     if usual:  # Many times faster, when every cell is spelt like the first.
         fields = "Ymd" if usual["iso"] else "dmY" if day_first or usual[3] == "." else "mdY"
         spelling = (usual[2] or usual[3]).join(f"%{field}" for field in fields)
-        endings = {"gap": f"{usual['gap']}%H:%M", "seconds": ":%S%.f", "zone": "%#z"}
-        spelling += "".join(ending for group, ending in endings.items() if usual[group])
-        times = text.str.to_datetime(spelling, time_unit="us", strict=False, cache=not usual["gap"])
-        if times.null_count() == text.null_count():
-            return times.to_physical()
+        spelling += f"{usual['gap']}%H:%M" * bool(usual["gap"]) + ":%S" * bool(usual["seconds"])
+        for fraction in ("", "%.f") if usual["seconds"] else ("",):
+            full = spelling + fraction + "%#z" * bool(usual["zone"])
+            parsed = pl.first().str.to_datetime(full, time_unit="us", strict=False, cache=False)
+            times = text.to_frame().lazy().select(parsed).collect().to_series()
+            if times.null_count() == text.null_count():
+                return times.to_physical()
     a, b, c = _whole("a"), _whole("b"), _whole("c")
     year_first = pl.col("a").str.contains(r"^\d{4}")
     day_leads = a.is_not_null() & (b.is_null() | (pl.col("mark") == ".") | day_first)

@@ -5,23 +5,21 @@ import io
 import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from covary.errors import FileError
-from covary.tables.files.layout import Layout, split
+from covary.tables.files.cells import split
+from covary.tables.files.layout import Layout
 from covary.tables.files.numbers import is_gap
+from covary.tables.files.streams import Text, count
 from covary.typing import Ints
 
 _THOUSANDS_POINT = r"\.[0-9]{3}(?:[^0-9]|$)"
 # Polars would take text that begins with these for a compressed file, and unpack it.
 _MAGIC = (b"x\x01", b"x^", b"x\x9c", b"x\xda", b"\x1f\x8b", b"(\xb5")
-
-
-def count_lines(chunk: bytes) -> int:
-    ends = np.count_nonzero(np.frombuffer(chunk, np.uint8) == ord("\n"))
-    return int(ends) + (chunk[-1:] not in b"\n")
 
 
 def parse(
@@ -31,18 +29,16 @@ def parse(
 
     A column in `numeric` is Float64 if all its cells are plain numbers or gaps.
     """
-    text = dict.fromkeys(layout.names, pl.String)
     regular = _tabbed(chunk) if layout.separator == " " else chunk
-    # Polars reads 1.046 as a fraction even when it is told that the decimal mark is a comma.
-    if numeric and (layout.decimal == "." or not re.search(_THOUSANDS_POINT.encode(), chunk)):
-        schema = text | dict.fromkeys(numeric, pl.Float64)
-        if (cells := _by_polars(regular, layout, schema)) is not None:
-            return cells, np.arange(len(cells))
-    if (cells := _by_polars(regular, layout, text)) is not None:
+    if (cells := natively(regular, layout, numeric)) is not None:
+        return cells, np.arange(len(cells))
+    if (cells := natively(regular, layout, ())) is not None:
         lines = np.arange(len(cells))
     else:
         records = list(_records(chunk, layout, place, first_line))
-        cells = pl.DataFrame([row for _, row in records], text, orient="row")
+        cells = pl.DataFrame(
+            [row for _, row in records], dict.fromkeys(layout.names, pl.String), orient="row"
+        )
         lines = np.array([line for line, _ in records], np.int64)
     return _with_floats(cells, numeric, layout.decimal), lines
 
@@ -55,24 +51,32 @@ def _tabbed(chunk: bytes) -> bytes:
     return b"\n".join([*map(b"\t".join, rows), b""])
 
 
-def _by_polars(
-    chunk: bytes, layout: Layout, schema: dict[str, type[pl.DataType]]
+def natively(
+    text: Text, layout: Layout, numeric: Collection[str], path: Path | None = None
 ) -> pl.DataFrame | None:
-    """None unless the text is regular: one row to a line, and every cell of its column's type."""
-    floats = [name for name, kind in schema.items() if kind is pl.Float64]
-    if not chunk or chunk.startswith(_MAGIC):
+    """None unless the text is regular: one row to a line, and plain numbers in `numeric`.
+
+    With `path`, the text is the whole of that file.
+    """
+    quotes, skip = count(text, b'"'), layout.skip if path else 0
+    if not text or text[:2] in _MAGIC or quotes % 2:
         return None
-    with suppress(pl.exceptions.PolarsError):
+    # Polars reads 1.046 as a fraction even when it is told that the decimal mark is a comma.
+    if numeric and layout.decimal != "." and re.search(_THOUSANDS_POINT.encode(), text):
+        return None
+    with suppress(pl.exceptions.PolarsError, pl.exceptions.PanicException):
         cells = pl.read_csv(
-            chunk,
+            path or text[:],
             has_header=False,
-            schema=schema,
+            skip_lines=skip,
+            schema=dict.fromkeys(layout.names, pl.String) | dict.fromkeys(numeric, pl.Float64),
             separator=layout.separator.replace(" ", "\t"),
             decimal_comma=layout.decimal == ",",
-            null_values=dict.fromkeys(floats, layout.gap_word) if layout.gap_word else None,
+            null_values=dict.fromkeys(numeric, layout.gap_word) if layout.gap_word else None,
             missing_columns="raise" if layout.separator == " " else "insert",
+            glob=False,
         )
-        if b'"' not in chunk or len(cells) == count_lines(chunk):
+        if not quotes or skip + len(cells) == count(text, b"\n") + (text[-1:] != b"\n"):
             return cells
     return None
 

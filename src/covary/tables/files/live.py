@@ -1,46 +1,50 @@
 """Follow a stream of text as its rows arrive."""
 
-import math
 import select
 import sys
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from itertools import chain
-from typing import IO, Any
+from pathlib import Path
+from typing import Any
 
+import numpy as np
 import polars as pl
 
 from covary.errors import ColumnError, FileError, ParameterError
 from covary.tables.files import streams
-from covary.tables.files.extents import is_far, is_usual_code, without
-from covary.tables.files.layout import Layout
+from covary.tables.files.codes import is_far, is_usual, without
+from covary.tables.files.extents import NO_RANGE, Range, widened
+from covary.tables.files.layout import Layout, find_layout
 from covary.tables.files.options import Options
 from covary.tables.files.plan import Survey
-from covary.tables.files.text_table import TextTable, sample_layout
+from covary.tables.files.text_table import TextTable
+from covary.typing import FilePath
 
-_NAME = "standard input"
 _LULL_SECONDS = 0.02
 _MOST_TITLE_LINES = 30
 
 
-def follow(stream: IO[bytes] | None = None, **options: Any) -> Iterator[pl.DataFrame]:
+def follow(path: FilePath, **options: Any) -> Iterator[pl.DataFrame]:
     """Frames of the time and the numeric columns, for whatever rows have arrived.
 
-    The stream is standard input by default. Decisions rest on the rows so far.
+    `path` is a pipe, or "-" for standard input. Decisions rest on the rows so far.
     """
-    chosen, stream = Options(**options), stream or sys.stdin.buffer
+    chosen = Options(**options)
+    name = "standard input" if path == "-" else str(path)
     if chosen.pivot is not None:
         raise ParameterError("a live stream cannot be pivoted; save it to a file first")
-    with streams.unpacked(stream, _NAME, chosen.encoding) as text:
+    opened = nullcontext(sys.stdin.buffer) if path == "-" else Path(path).open("rb")
+    with opened as stream, streams.unpacked(stream, name, chosen.encoding) as text:
         read = (
             (lambda size: _arrived(stream, size)) if text is stream else lambda _: text.readline()
         )
-        chunks = streams.chunks(read, _NAME, live=True)
-        layout, first = _await_table(chunks, chosen)
+        chunks = streams.chunks(read, name)
+        layout, first = _await_table(chunks, chosen, name)
         survey = Survey(chosen, layout.decimal)
-        ranges: dict[str, tuple[float, float]] = {}
-        table = TextTable(layout, chosen, f"{_NAME}, line", [])
-        for part in table.parts(chain([first], chunks), verbatim=False):
+        ranges: dict[str, Range] = {}
+        table = TextTable(layout, chosen, f"{name}, line", [])
+        for part in table.parts(((chunk, False) for chunk in chain([first], chunks)), False):
             if part.cells.is_empty():
                 continue
             survey.add(part)
@@ -64,28 +68,25 @@ def _arrived(stream: Any, size: int) -> bytes:
     return b"".join(pieces)
 
 
-def _await_table(
-    chunks: Iterator[tuple[bytes, bool]], options: Options
-) -> tuple[Layout, tuple[bytes, bool]]:
+def _await_table(chunks: Iterator[bytes], options: Options, name: str) -> tuple[Layout, bytes]:
     """Read until there is a row of readings under the wanted columns."""
     head = b""
-    while True:
-        chunk, last = next(chunks)
-        head += chunk
-        lines = head.splitlines()
-        final = last or len(lines) > _MOST_TITLE_LINES + (options.skip or 0)
-        with suppress(*(() if final else (FileError, ColumnError))):
-            layout = sample_layout(head, options, _NAME)
-            options.chosen(layout.names)
-            if final or any(lines[layout.skip :]):
-                return layout, (head, last)
+    for chunk in chunks:
+        lines = (head := head + chunk).splitlines()
+        if len(lines) > _MOST_TITLE_LINES + (options.skip or 0):
+            break
+        with suppress(FileError, ColumnError):
+            layout = find_layout(head, options, name)
+            if options.chosen(layout.names) and any(lines[layout.skip :]):
+                break
+    return find_layout(head, options, name), head
 
 
-def _codes(values: pl.Series, ranges: dict[str, tuple[float, float]]) -> list[float]:
+def _codes(values: pl.Series, ranges: dict[str, Range]) -> list[float]:
     """The usual codes that lie far from all readings so far. There is no waiting for a repeat."""
-    distinct = values.drop_nulls().drop_nans().unique().sort().to_list()
-    suspects = [value for value in {*distinct[:3], *distinct[-3:]} if is_usual_code(value)]
-    rest = [*(value for value in distinct if value not in suspects), *ranges.get(values.name, ())]
-    if rest:
-        ranges[values.name] = min(rest), max(rest)
-    return [code for code in suspects if is_far(code, *ranges.get(values.name, (math.nan,) * 2))]
+    distinct = np.unique(values.drop_nans().drop_nulls().to_numpy())
+    suspects = list(filter(is_usual, {*distinct[:3].tolist(), *distinct[-3:].tolist()}))
+    rest = ranges[values.name] = widened(
+        ranges.get(values.name, NO_RANGE), np.setdiff1d(distinct, suspects)
+    )
+    return [code for code in suspects if is_far(code, *rest)]

@@ -7,10 +7,17 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from covary.errors import FileError
+
 GAP_WORDS = frozenset(
     {"", "na", "n/a", "n.a.", "n.a", "nan", "-nan", "+nan", "nat", "<na>", "null", "(null)", "none"}
     | {"nil", "missing", "\\n", "-", "--", "---", "\u2013", "\u2014", "?", ".", "#n/a", "#na"}
     | {"#value!", "#div/0!", "#num!", "#ref!", "#name?", "#null!", "#nv"}
+)
+
+UNIT = re.compile(
+    r"[$€£¥]|.{0,4}[°%µμ‰].{0,8}|\w{1,4}/[\w/^]{1,5}|deg ?[CF]?|pp[mb]|[kMmh]?Pa|m?bar|psi"
+    r"|[kM]?Wh?|[kcmn]?m|[km]?g|m?s|[km]?[VA]|[CFK]|k?Hz|rpm|lu?x|dBm?"
 )
 
 _SPACES = " '\u2019\u00a0\u2009\u202f"
@@ -25,15 +32,21 @@ def _pattern(decimal: str, thousands: str) -> str:
 
 _PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 _COMPILED = {mark: re.compile(pattern) for mark, pattern in _PATTERNS.items()}
+_PLAIN = re.compile(r"(?i)-?(?:[0-9]+\.?[0-9]*|inf)|true|false")
 _DRESSED = re.compile(
     rf"[(+-]?([$€£¥]?) ?(?:{_MINUS})?(?:{'|'.join(_PATTERNS.values())})[)-]?"
-    r"\s?((?:[^\W\d]|[%°‰$€£¥])(?:[^\W\d]|[%°/^·]|\d$){0,7})?"
+    r"(\s?)((?:[^\W\d]|[%°‰$€£¥])(?:[^\W\d]|[%°/^·]|\d$){0,7})?"
 )
 
 
-def is_number(cell: str) -> bool:
-    """Whether a stripped cell is a number, perhaps with a unit."""
-    return bool(_DRESSED.fullmatch(cell)) or cell.lower() in ("true", "false", "inf", "-inf")
+def unit_of(cell: str) -> str | None:
+    """The unit or currency sign of a stripped cell, "" if it has none, None if it is no number."""
+    if _PLAIN.fullmatch(cell):
+        return ""
+    found = _DRESSED.fullmatch(cell)
+    if found is None or (found[3] and not (found[2] or UNIT.fullmatch(found[3]))):
+        return None  # 12 apples may be a number, but 12B is a name.
+    return found[1] or found[3] or ""
 
 
 def decimal_marks(cell: str) -> set[str]:
@@ -44,9 +57,15 @@ def decimal_marks(cell: str) -> set[str]:
 
 def shared_unit(cells: Sequence[str]) -> str:
     """The unit or currency sign that most of a column's cells carry, or else nothing."""
-    found = filter(None, map(_DRESSED.fullmatch, cells))
-    units = Counter(match[1] or match[2] or "" for match in found)
-    return next((unit for unit, count in units.items() if 2 * count > len(cells)), "")
+    units = Counter(map(unit_of, cells))
+    return next((unit for unit, count in units.items() if unit and 2 * count > len(cells)), "")
+
+
+def doubt_about(cell: str, column: str) -> FileError:
+    return FileError(
+        f"{cell} in column {column!r} may have a decimal mark or a thousands mark; "
+        "pass --decimal . or --decimal , to say which is the decimal mark"
+    )
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,14 @@
-"""A run of a file's rows, before any decision about its columns."""
+"""Runs of a file's rows, before any decision about its columns."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
 
 import polars as pl
 
+from covary.tables.files.layout import Layout
+from covary.tables.files.options import Options
 from covary.typing import Ints
 
 
@@ -17,3 +22,17 @@ class Part:
 
     def where(self, row: int) -> str:
         return f"{self.place} {self.lines[row]}"
+
+
+class PartSource(Protocol):
+    name: str
+    paths: list[Path]
+    options: Options
+    notes: list[str]
+    named: bool
+    """Whether the columns have names. This and `layout` are known once a part has been read."""
+    layout: Layout | None
+    """That of the first file, if it is text or a workbook."""
+
+    def parts(self, columns: Sequence[str] | None = None, verbatim: bool = False) -> Iterator[Part]:
+        """Every row, perhaps with only these columns. `verbatim` keeps a text file's text."""

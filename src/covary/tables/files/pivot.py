@@ -5,48 +5,56 @@ from dataclasses import replace
 
 import polars as pl
 
-from covary.errors import FileError, ParameterError
+from covary.errors import FileError, LimitError, ParameterError
+from covary.tables.files.cleaned import Cleaned
 from covary.tables.files.headers import distinct
+from covary.tables.files.layout import Layout
+from covary.tables.files.numbers import as_text
 from covary.tables.files.options import Options, matching
 from covary.tables.files.parts import Part
 from covary.tables.files.source import Source
+
+MAX_CELLS = 250_000_000
 
 
 class Pivoted:
     """A source with a row for each time, in order, and a column for each sensor."""
 
-    layout = None
+    layout: Layout | None = None
     named = True
 
     def __init__(self, long: Source, options: Options) -> None:
-        from covary.tables.files.data_file import DataFile
-
         names = next(long.parts()).cells.columns
         asked = matching(options.pivot, names)
         if len(asked) not in (2, 3):
             raise ParameterError("--pivot takes two columns: the sensor's name, then its value")
         *time, sensor, value = asked
-        # Missing codes stand out only among the values of one sensor, so they are found later.
         long.options = replace(long.options, columns=[value], time=time or options.time)
-        long.options = replace(long.options, missing=options.missing or "none")
-        file = DataFile(long)
-        if file.time_column is None:
+        cleaned = Cleaned(long)
+        if (timing := cleaned.plan.timing) is None:
             raise FileError(f"{long.name} has no time to pivot on; name its column with --time")
+        if value not in cleaned.plan.numeric:
+            raise ParameterError(f"column {value!r} holds no numbers; --pivot takes SENSOR,VALUE")
         self.name, self.paths, self.notes = long.name, long.paths[:1], long.notes
-        self.options = replace(options, time=None if options.time is None else file.time_column)
+        self.options = replace(options, time=timing.name)
         picked = (
             frame.select(
-                time=file.time_column,
-                sensor=pl.col(sensor).cast(pl.String).str.strip_chars().cast(pl.Categorical),
-                value=value,
+                time=timing.name,
+                sensor=as_text(pl.col(sensor), frame[sensor].dtype).cast(pl.Categorical),
+                value=pl.col(value).cast(pl.Float64),
             )
-            for frame in file.batches([file.time_column, sensor, value])
+            for frame in cleaned.frames([timing.name, sensor, value])
         )
         rows = pl.concat(picked).drop_nulls(["time", "sensor"]).unique(maintain_order=True)
-        if file.rows > len(rows):
-            self.notes.append(f"Left out {file.rows - len(rows):,} repeated or unlabelled rows.")
+        if lost := cleaned.extents.rows - len(rows):
+            self.notes.append(f"Left out {lost:,} rows that repeat another or lack a time or name.")
         sensors = rows["sensor"].unique(maintain_order=True).cast(pl.String).to_list()
-        names = list(distinct([file.time_column, *sensors]))
+        names = list(distinct([timing.name, *sensors]))
+        if len(sensors) * rows["time"].n_unique() > MAX_CELLS:
+            raise LimitError(
+                f"{len(sensors):,} sensors would pivot to more than {MAX_CELLS:,} cells; "
+                "check that --pivot names the sensor first, or round the times to a common step"
+            )
         # A second reading at one time, as when the clocks go back, gets a row of its own.
         rows = rows.with_columns(
             pl.col("sensor").cast(pl.String).replace_strict(sensors, range(len(sensors))),

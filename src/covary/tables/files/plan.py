@@ -9,14 +9,15 @@ import polars as pl
 
 from covary.errors import FileError
 from covary.tables.files import dates
-from covary.tables.files.numbers import Style, is_gap, shared_unit
+from covary.tables.files.numbers import Style, doubt_about, is_gap, shared_unit
 from covary.tables.files.options import Options, matching
 from covary.tables.files.parts import Part
 from covary.tables.files.timing import Timing, find_timing, may_be_time
 
 _EXAMPLES = 100
+_NO_EXAMPLES = pl.Series(dtype=pl.String)
 _MANY_WORDS = 50
-EXCLUDED = "not chosen"
+NOT_CHOSEN = "not chosen"
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ class Plan:
 class _Evidence:
     """What has been seen of one column."""
 
-    examples: pl.Series = field(default_factory=pl.Series)
+    examples: pl.Series = field(default_factory=lambda: _NO_EXAMPLES)
     unit: str = ""
     numbers: int = 0
     words: int = 0
@@ -83,17 +84,21 @@ class Survey:
     def __init__(self, options: Options, decimal: str | None) -> None:
         self.options, self.decimal = options, decimal
         self.gap_words = options.missing_marks(decimal)
-        self.schema: dict[str, pl.DataType] = {}
+        self.names: list[str] = []
         self.seen: dict[str, _Evidence] = defaultdict(_Evidence)
 
-    def add(self, part: Part) -> None:
-        if not self.schema:
-            self.schema = dict(part.cells.schema)
-            self.asked_time = matching(self.options.time, list(self.schema))
-            self.timelike = {*filter(may_be_time, self.schema), *self.asked_time}
-        for column in part.cells:
+    def add(self, part: Part) -> Part:
+        """Look at a part on its way through."""
+        if not self.names:
+            self.names = part.cells.columns
+            self.asked_time = matching(self.options.time, self.names)
+            self.timelike = {*filter(may_be_time, self.names), *self.asked_time}
+        for column, kind in zip(part.cells, part.cells.dtypes, strict=True):
             seen = self.seen[column.name]
-            if column.dtype == pl.String:
+            if kind == pl.Float64 and column.name not in self.timelike:
+                seen.numbers += len(column) - column.null_count()
+                continue
+            if kind == pl.String:
                 self._add_text(seen, column, part)
                 continue
             if column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null):
@@ -102,6 +107,7 @@ class Survey:
                 seen.words += len(column) or 1
             if seen.examples.is_empty() and (seen.words or column.name in self.timelike):
                 seen.examples = column.drop_nulls().head(_EXAMPLES)
+        return part
 
     def _add_text(self, seen: _Evidence, column: pl.Series, part: Part) -> None:
         def written(cells: pl.Series) -> pl.Series:
@@ -120,7 +126,11 @@ class Survey:
                 seen.doubt = seen.doubt or f"{part.where(0)}: {cells[0]!r}"
             return
         # Most labels are ruled out by their first letters, which is far cheaper than parsing.
-        likely = column.str.contains(r"(?i)^\W*(?:\d|inf|true|false)")
+        likely = column.str.contains(r"^[^0-9A-Za-z]*(?:[0-9]|(?i-u:inf|true|false))")
+        if cells and not (seen.numbers or likely.any()):
+            seen.words += column.count()
+            seen.distinct_words.update(seen.examples)
+            return
         text, words = column.filter(likely), written(column.filter(~likely))
         readings = Style(unit=seen.unit).readings(text)
         point, comma = readings["."], readings[","]
@@ -138,7 +148,7 @@ class Survey:
 
     def plan(self, all_numeric: bool = False) -> Plan:
         """The reading that fits all that was seen. Raises if there is more than one."""
-        names = list(self.schema)
+        names = self.names
         chosen = self.options.chosen(names)
         asked = set(chosen) if self.options.columns is not None else set()
         candidates = self.asked_time
@@ -151,7 +161,7 @@ class Survey:
                 if len(self.seen[name].examples)
             ]
         examples = {name: self.seen[name].examples for name in candidates}
-        timing, told = find_timing(examples, bool(self.asked_time), self._day_first, self.schema)
+        timing, told = find_timing(examples, bool(self.asked_time), self._day_first, names)
         set_aside = dict.fromkeys(told, "time")
         numeric = {}
         for name in (name for name in chosen if name not in set_aside):
@@ -162,7 +172,7 @@ class Survey:
                 set_aside[name] = "mostly text" if seen.numbers else "text"
         for name in names:
             if name not in numeric:
-                set_aside.setdefault(name, EXCLUDED)
+                set_aside.setdefault(name, NOT_CHOSEN)
         return Plan(numeric, timing, set_aside, self.gap_words)
 
     def _decimal(self, name: str) -> str:
@@ -171,13 +181,9 @@ class Survey:
             return self.options.decimal or "."
         elsewhere = {mark for other in self.seen.values() for mark in other.decimal_marks}
         clues: list[Collection[str]] = [seen.decimal_marks, self.decimal or "", elsewhere]
-        for marks in clues:
-            if len(marks) == 1:
-                return next(iter(marks))
-        raise FileError(
-            f"{seen.doubt} in column {name!r} may have a decimal mark or a thousands mark; "
-            "pass --decimal . or --decimal , to say which is the decimal mark"
-        )
+        if len(marks := next(filter(None, clues), "")) == 1:
+            return next(iter(marks))
+        raise doubt_about(seen.doubt, name)
 
     def _day_first(self, name: str) -> bool:
         seen = self.seen[name]

@@ -1,6 +1,7 @@
 """The files behind a name, of whatever format, as a repeatable run of parts."""
 
 import io
+import mmap
 import shutil
 import sys
 import tempfile
@@ -17,13 +18,15 @@ import polars as pl
 from covary.errors import ColumnError, FileError, LimitError, listed
 from covary.tables.files import streams
 from covary.tables.files.headers import distinct
-from covary.tables.files.layout import Layout
+from covary.tables.files.layout import Layout, find_layout
 from covary.tables.files.options import Options
 from covary.tables.files.parts import Part
-from covary.tables.files.text_table import TextTable, sample_layout
+from covary.tables.files.text_table import TextTable
 from covary.typing import FilePath
 
-_PART_CELLS = 8 << 20
+AT_ONCE_BYTES = 128 << 20
+_HEAD_BYTES = 1 << 20
+_PART_CELLS = 6 << 20
 _FORMATS = {b"PAR1": "parquet", b"ARROW1": "arrow", b"\xff" * 4: "arrow stream"}
 _FORMATS |= {b"\x93NUMPY": "npy", b"PK\x03\x04": "xlsx", b"\xd0\xcf\x11\xe0": "xls"}
 
@@ -34,7 +37,6 @@ class Source:
         self.options = options
         self.notes: list[str] = []
         self.layout: Layout | None = None
-        """That of the first file, once it has been opened and if it is text or a workbook."""
         self.named = True
         self.paths = [] if pattern == "-" else streams.expand(pattern)
         if not self.paths:
@@ -44,7 +46,6 @@ class Source:
                 self.paths = [self._copied(pipe)]
 
     def parts(self, columns: Sequence[str] | None = None, verbatim: bool = False) -> Iterator[Part]:
-        """Every row. Columns that are not asked for may be left out."""
         names = None
         for path in self.paths:
             name = self.name if len(self.paths) == 1 else str(path)
@@ -74,7 +75,7 @@ class Source:
             from covary.tables.files.workbook import sheet_as_text
 
             text = sheet_as_text(path, name, self.options.sheet, self.notes)
-            options = replace(self.options, separator="\t", decimal=self.options.decimal or ".")
+            options = replace(self.options, separator=",")
             yield from self._text(io.BytesIO(text), options, name, "row", verbatim)
             return
         try:
@@ -91,13 +92,26 @@ class Source:
     def _text(
         self, stream: IO[bytes], options: Options, name: str, unit: str, verbatim: bool
     ) -> Iterator[Part]:
-        chunks = streams.chunks(stream.read, name, live=False)
+        if isinstance(stream, io.BufferedReader) and not verbatim:
+            path = Path(stream.name)
+            if _HEAD_BYTES < path.stat().st_size <= AT_ONCE_BYTES:
+                text = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
+                head = text[: text.rfind(b"\n", 0, _HEAD_BYTES) + 1]
+                if streams.count(head, b"\n") > 8 + (options.skip or 0):
+                    if part := self._table(head, options, name, unit).at_once(path, text):
+                        return iter([part])
+        chunks = streams.read_ahead(streams.file_chunks(stream, name))
         first = next(chunks)
-        layout = sample_layout(first[0], options, name)
-        self.layout = self.layout or layout
-        self.named = self.layout.header is not None
-        table = TextTable(layout, options, f"{name}, {unit}", self.notes)
-        return table.parts(chain([first], chunks), verbatim)
+        table = self._table(first[0], options, name, unit)
+        return streams.read_ahead(table.parts(chain([first], chunks), verbatim))
+
+    def _table(self, head: bytes, options: Options, name: str, unit: str) -> TextTable:
+        layout = find_layout(head, options, name)
+        if self.layout is None:
+            self.layout, self.named = layout, layout.header is not None
+            if layout.skip > self.named:
+                self.notes.append(f"The readings begin on {unit} {layout.skip + 1}.")
+        return TextTable(layout, options, f"{name}, {unit}", self.notes)
 
     def _array(self, path: Path) -> Iterator[pl.DataFrame]:
         array = np.load(path, mmap_mode="r")

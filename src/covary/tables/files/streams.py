@@ -3,15 +3,23 @@
 import codecs
 import glob
 import gzip
+import io
 import re
 import zlib
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from mmap import mmap
 from pathlib import Path
-from typing import IO, cast
+from typing import IO, TypeAlias, TypeVar, cast
+
+import numpy as np
 
 from covary.errors import FileError, LimitError, ParameterError
 from covary.typing import FilePath
+
+T = TypeVar("T")
+Text: TypeAlias = bytes | mmap
 
 MAX_LINE_BYTES = 16 << 20
 CHUNK_BYTES = 16 << 20
@@ -55,16 +63,10 @@ def unpacked(stream: IO[bytes], name: str, encoding: str | None) -> Iterator[IO[
         ) from None
 
 
-def chunks(read: Callable[[int], bytes], name: str, live: bool) -> Iterator[tuple[bytes, bool]]:
-    """Runs of whole lines, each with whether it is the last. A footer is never split."""
+def chunks(read: Callable[[int], bytes], name: str) -> Iterator[bytes]:
+    """Runs of whole lines, as they come."""
     pending = b""
     while fresh := read(CHUNK_BYTES):
-        ahead = b"" if live else read(_TAIL_BYTES)
-        if not live and len(ahead) < _TAIL_BYTES and not (more := read(1)):
-            pending += fresh + ahead
-            break
-        if not live and len(ahead) < _TAIL_BYTES:
-            ahead += more
         end = _last_line_end(fresh, pending)
         if len(pending) + (fresh.find(b"\n") if end else len(fresh)) > MAX_LINE_BYTES:
             raise LimitError(
@@ -72,22 +74,54 @@ def chunks(read: Callable[[int], bytes], name: str, live: bool) -> Iterator[tupl
                 "save so wide a table as Parquet or .npy"
             )
         if end:
-            yield _with_line_feeds(b"".join((pending, memoryview(fresh)[:end]))), False
-            pending = b""
-        pending += fresh[end:] + ahead
-    yield _with_line_feeds(pending), True
+            lines, pending = pending + fresh[:end], b""
+            yield lines if b"\n" in lines else lines.replace(b"\r", b"\n")
+        pending += fresh[end:]
+    yield pending
+
+
+def file_chunks(stream: IO[bytes], name: str) -> Iterator[tuple[bytes, bool]]:
+    """Runs of whole lines, each with whether it is the last. A footer is never split."""
+
+    def read(size: int) -> bytes:
+        if isinstance(stream, io.BufferedReader):  # Ending on a line saves copying the chunk.
+            start = stream.tell()
+            stream.seek(start + size)
+            size += len(stream.readline(_TAIL_BYTES))
+            stream.seek(start)
+        return stream.read(size)
+
+    held = b""
+    for chunk in chunks(read, name):
+        if len(chunk) >= _TAIL_BYTES <= len(held):
+            yield held, False
+            held = b""
+        held += chunk
+    yield held, True
+
+
+def read_ahead(items: Iterator[T]) -> Iterator[T]:
+    """The same items, each made on another thread while the one before is in use."""
+    with ThreadPoolExecutor(1, "covary-reader") as pool:
+        coming = pool.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = pool.submit(next, items, None)
+            yield item
+
+
+def count(chunk: Text, character: bytes) -> int:
+    """Several times faster than `bytes.count`."""
+    if chunk.find(character) < 0:
+        return 0
+    return int(np.count_nonzero(np.frombuffer(chunk, np.uint8) == ord(character)))
 
 
 def _last_line_end(fresh: bytes, before: bytes) -> int:
     """The position after the last line end outside quotes, or 0 if there is no line end."""
     last = end = fresh.rfind(b"\n") + 1 or fresh.rfind(b"\r", 0, -1) + 1
-    quotes = before.count(b'"') + (fresh.count(b'"', 0, end) if b'"' in fresh else 0)
+    quotes = before.count(b'"') + count(fresh[:end], b'"')
     while quotes % 2 and end > max(last - _TAIL_BYTES, 0):
         previous = fresh.rfind(b"\n", 0, end - 1) + 1
         quotes -= fresh.count(b'"', previous, end)
         end = previous
     return last if quotes % 2 else end  # The odd one out may be an inch mark.
-
-
-def _with_line_feeds(chunk: bytes) -> bytes:
-    return chunk if b"\n" in chunk else chunk.replace(b"\r", b"\n")

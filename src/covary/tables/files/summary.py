@@ -23,11 +23,12 @@ class ReadSummary:
     notes: tuple[str, ...]
 
     def __str__(self) -> str:
-        first = f"Read {self.name}: {self.rows:,} rows, {len(self.columns):,} columns"
+        first = f"Read {self.name}: {_counted(self.rows, 'row')}, "
+        first += _counted(len(self.columns), "column")
         if self.time_column is not None:
             first += f", time in {self.time_column!r}"
         share = self.gaps / max(self.rows * len(self.columns), 1)
-        first += f", {self.gaps:,} gaps ({share:.1%})." if self.gaps else ", no gaps."
+        first += f", {_counted(self.gaps, 'gap')} ({share:.1%})." if self.gaps else ", no gaps."
         remarks = []
         for code in sorted({code for codes in self.missing_codes.values() for code in codes}):
             names = [name for name, codes in self.missing_codes.items() if code in codes]
@@ -39,4 +40,12 @@ class ReadSummary:
         ]
         if reasons:
             remarks.append(f"Set aside {'; '.join(reasons)}.")
+        tags = [name for name, why in self.set_aside.items() if why == "text"]
+        if self.time_column is not None and len(self.columns) == 1 and tags:
+            pivot = f"{tags[0]},{self.columns[0]}"
+            remarks.append(f"If {tags[0]!r} names sensors, pass --pivot {pivot!r}.")
         return "\n".join(filter(None, [first, " ".join([*remarks, *self.notes])]))
+
+
+def _counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"

@@ -1,51 +1,38 @@
 """The readings in a text table, without its titles, blank lines, comments and totals."""
 
-import codecs
-import io
 import math
 import re
 from collections.abc import Iterable, Iterator
 from functools import cache
-from itertools import islice
+from mmap import mmap
+from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from covary.tables.files import delimited
-from covary.tables.files.layout import Layout, find_layout, kind_of, split
+from covary.tables.files.cells import filled, kind_of, split
+from covary.tables.files.layout import Layout
 from covary.tables.files.numbers import Style
 from covary.tables.files.options import Options
 from covary.tables.files.parts import Part
+from covary.tables.files.streams import Text
 from covary.typing import Ints
 
-_SAMPLE_LINES = 200
-_SAMPLE_BYTES = 1 << 17
 _FOOTER_LINES = 20
-_TOTAL = (
-    r"(?i)^\W*(?:(?:grand |sub-?)?totals?|sum|summe|gesamt|average|avg|mean|median|min(?:imum)?"
+_TOTAL = re.compile(
+    r"(?i)\W*(?:(?:grand |sub-?)?totals?|sum|summe|gesamt|average|avg|mean|median|min(?:imum)?"
     r"|max(?:imum)?|count|st\.?d\.?(?: ?dev)?)\W*$"
 )
-
-
-def sample_layout(chunk: bytes, options: Options, name: str) -> Layout:
-    """The layout of a table that begins with this chunk."""
-    text = io.TextIOWrapper(io.BytesIO(chunk), "utf-8-sig")
-    lines = [""] * len(list(islice(text, options.skip or 0)))
-    size = 0
-    for number, line in enumerate(islice(text, _SAMPLE_LINES), 1):
-        if "\0" in line:
-            raise UnicodeError
-        lines.append(line.rstrip("\n"))
-        size += len(line)
-        if size > _SAMPLE_BYTES and number > 8:
-            break
-    return find_layout(lines, options, name)
+_COMMENT_OR_RULE = re.compile(r"# |[-=_]{4}[-=_\s,;|]*$")
 
 
 class TextTable:
     def __init__(self, layout: Layout, options: Options, place: str, notes: list[str]) -> None:
         self.layout, self.place, self.notes = layout, place, notes
-        words = {layout.names[j] for j in layout.labels | layout.times if j < len(layout.names)}
+        kinds = zip(layout.names, layout.kinds, strict=True)
+        words = {name for name, kind in kinds if kind not in ("number", "gap")}
+        self.labelled = "word" in layout.kinds or "time" in layout.kinds
         self.numeric = [name for name in options.chosen(layout.names) if name not in words]
 
     def parts(self, chunks: Iterable[tuple[bytes, bool]], verbatim: bool) -> Iterator[Part]:
@@ -53,76 +40,96 @@ class TextTable:
         first_line = self.layout.skip + 1
         for number, (chunk, last) in enumerate(chunks):
             if number == 0:
-                above = rb"(?:%b)?(?:[^\r\n]*(?:\r\n?|\n|$)){%d}" % (
-                    codecs.BOM_UTF8,
-                    first_line - 1,
-                )
-                chunk = chunk[re.match(above, chunk).end() :]  # type: ignore[union-attr]
-            cells, lines = delimited.parse(chunk, self.layout, self.numeric, self.place, first_line)
-            dropped = self._not_readings(cells, lines, chunk, last, first_line)
-            if last and number == 0 and not dropped and self._ends_in_sums(cells):
-                self.notes.append(f"Left out the totals ({self.place} {first_line + lines[-1]}).")
-                dropped = [len(cells) - 1]
+                chunk = chunk[self._start(chunk) :]
+            cells, starts = delimited.parse(
+                chunk, self.layout, self.numeric, self.place, first_line
+            )
+            dropped = self._not_readings(cells, starts, chunk, last, whole=last and number == 0)
             if verbatim:
                 cells, _ = delimited.parse(chunk, self.layout, (), self.place, first_line)
-            kept = np.ones(len(cells), bool)
-            kept[dropped] = False
-            yield Part(
-                cells.filter(kept) if dropped else cells, first_line + lines[kept], self.place
-            )
-            first_line += int(lines[-1]) + 1 if len(lines) else 0
+            yield self._part(cells, first_line + starts, dropped)
+            if len(starts):
+                quoted = starts[-1] >= len(starts)  # Then the last row may span lines too.
+                first_line += len(chunk.splitlines()) if quoted else len(starts)
+
+    def at_once(self, path: Path, text: mmap) -> Part | None:
+        """All the rows of a regular file, which Polars reads without a copy; or else None."""
+        head = text[: self._start(text)]
+        if self.layout.separator == " " or head.count(b"\n") != self.layout.skip:
+            return None
+        if (cells := delimited.natively(text, self.layout, self.numeric, path)) is None:
+            return None
+        starts = np.arange(len(cells)) + self.layout.skip
+        dropped = self._not_readings(cells, starts, text, last=True, whole=True)
+        return self._part(cells, starts + 1, dropped)
+
+    def _start(self, text: Text) -> int:
+        above = rb"(?:\xef\xbb\xbf)?(?:[^\r\n]*+(?:\r\n?|\n|$)){%d}+" % self.layout.skip
+        return found.end() if (found := re.match(above, text)) else 0
+
+    def _part(self, cells: pl.DataFrame, lines: Ints, dropped: dict[int, str]) -> Part:
+        for row in [row for row in sorted(dropped) if dropped[row]][:3]:
+            self.notes.append(f"Left out {dropped[row]} ({self.place} {lines[row]}).")
+        if dropped:
+            kept = ~np.isin(np.arange(len(cells)), list(dropped))
+            cells, lines = cells.filter(kept), lines[kept]
+        return Part(cells, lines, self.place)
 
     def _not_readings(
-        self, cells: pl.DataFrame, lines: Ints, chunk: bytes, last: bool, first_line: int
-    ) -> list[int]:
-        layout, first = self.layout, cells.to_series()
-        texts = cache(chunk.splitlines)
-        only_numbers = not (layout.labels or layout.times)
-        # The cheap signs of a row that deserves a look at its text.
-        signs = [pl.lit(False)]
-        if cells.width > 1 and min(cells.null_count().row(0)[1:]):
-            signs.append(pl.all_horizontal(pl.exclude(first.name).is_null()))
-        if first.dtype == pl.String:
-            signs.append(pl.first().str.contains(_TOTAL + r"|^# "))
-            signs.append(pl.first().is_in((layout.header or [])[:1]))
-        suspects = cells.select(pl.any_horizontal(signs)).to_series().arg_true()
-        dropped = set()
-        for row in suspects:
-            text = texts()[lines[row]].decode()
-            found = split(text, layout.separator)
-            if not any(found):  # Among bare numbers, ",," is a row of gaps and holds its place.
-                junk = not (only_numbers and len(found) == cells.width)
-            else:
-                junk = found == layout.header or bool(re.match(r"# |[-=_]{4}[-=_\s,;|]*$", text))
-                if 0 not in layout.labels and re.match(_TOTAL, found[0]):
-                    self.notes.append(
-                        f"Left out the totals ({self.place} {first_line + lines[row]})."
-                    )
-                    junk = True
-            if junk:
-                dropped.add(row)
-        for row in range(len(cells) - 1, -1, -1) if last else ():
-            if row not in dropped and not self._is_footer(cells, row, first_line + lines[row]):
-                break
-            dropped.add(row)
-        return sorted(dropped)
+        self, cells: pl.DataFrame, starts: Ints, text: Text, last: bool, whole: bool
+    ) -> dict[int, str]:
+        """The rows to leave out, each with what it is if the user should know."""
+        layout, lines = self.layout, cache(lambda: text[:].splitlines())
+        dropped = {}
+        for row in self._suspects(cells):
+            line = lines()[starts[row]].decode()
+            found = split(line, layout.separator)
+            if not any(found):
+                # Among bare numbers, ",," is a row of gaps and holds its place.
+                if self.labelled or len(found) != cells.width:
+                    dropped[row] = ""
+            elif found == layout.header or _COMMENT_OR_RULE.match(line):
+                dropped[row] = ""
+            elif layout.kinds[0] != "word" and _TOTAL.match(found[0]):
+                dropped[row] = "the totals"
+        for row in reversed(range(len(cells) if last else 0)):
+            if row not in dropped:
+                if (what := self._footer(cells, row, text)) is None:
+                    break
+                dropped[row] = what
+        end = next((row for row in reversed(range(len(cells))) if row not in dropped), 0)
+        if whole and self._ends_in_sums(cells.head(end + 1)):
+            dropped[end] = "the totals"
+        return dropped
 
-    def _is_footer(self, cells: pl.DataFrame, row: int, line: int) -> bool:
-        filled = {j: str(cell).strip() for j, cell in enumerate(cells.row(row)) if cell is not None}
-        filled = {j: cell for j, cell in filled.items() if cell}
-        if not filled:
-            return bool(self.layout.labels or self.layout.times) or cells.width == 1
-        position, label = next(iter(filled.items()))
-        kinds = {kind_of(cell) for cell in filled.values()}
-        if row < len(cells) - _FOOTER_LINES or kind_of(label) != "word" or "time" in kinds:
-            return False
-        if re.match(_TOTAL, label) and (cells.to_series(position) == label).sum() <= 1:
-            self.notes.append(f"Left out the totals ({self.place} {line}).")
-            return True
-        remark = "number" not in kinds and 2 * len(filled) <= cells.width + (len(filled) > 1)
-        if remark := remark and position == 0 and (" " in label or 0 not in self.layout.labels):
-            self.notes.append(f"Left out a footer ({self.place} {line}).")
-        return remark
+    def _suspects(self, cells: pl.DataFrame) -> list[int]:
+        """The rows that deserve a look at their text, by signs that are cheap to test."""
+        first, rows = cells.to_series(), []
+        if cells.width > 1 and all(column.has_nulls() for column in cells[:, 1:]):
+            bare = pl.all_horizontal(pl.nth(range(1, cells.width)).is_null())
+            rows += cells.select(bare.arg_true()).to_series().to_list()
+        if first.dtype == pl.String and len(odd := ((first < "0") | (first > ":")).arg_true()):
+            labels = first.gather(odd)
+            signs = labels.str.contains(f"^(?:# |{_TOTAL.pattern})")
+            rows += odd.filter(signs | labels.is_in((self.layout.header or [])[:1])).to_list()
+        return rows
+
+    def _footer(self, cells: pl.DataFrame, row: int, text: Text) -> str | None:
+        """What a row at the end of the table is, if it is not a reading."""
+        found = ["" if cell is None else str(cell).strip() for cell in cells.row(row)]
+        if not any(found):
+            return "" if self.labelled or cells.width == 1 else None
+        position, label = next((j, cell) for j, cell in enumerate(found) if cell)
+        if row < len(cells) - _FOOTER_LINES or kind_of(label) != "word":
+            return None
+        kinds = set(map(kind_of, found))
+        if _TOTAL.match(label) and "time" not in kinds:
+            return "the totals" if (cells.to_series(position) == label).sum() <= 1 else None
+        if position or kinds - {"word", "gap"} or cells.width == 1:
+            return None
+        alone = label.encode() in text[-4000:].splitlines()  # Not even a separator follows.
+        prose = self.layout.kinds[0] != "word" and " " in label and filled(found) <= 2
+        return "a footer" if (alone or prose) and not label[0].isdigit() else None
 
     def _ends_in_sums(self, cells: pl.DataFrame) -> bool:
         """Whether the last row has no label, but is the sum of the others in every column."""

@@ -1,7 +1,7 @@
 """Which columns hold the time, and how they add up to it."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 
 import polars as pl
@@ -87,7 +87,7 @@ def find_timing(
     examples: Mapping[str, pl.Series],
     asked: bool,
     day_first: Callable[[str], bool],
-    taken: Mapping[str, object],
+    taken: Collection[str],
 ) -> tuple[Timing | None, list[str]]:
     """The time, and all the columns that tell it, from the first values of the candidates.
 

@@ -15,7 +15,7 @@ MAX_CELLS = 50_000_000
 
 
 def sheet_as_text(path: Path, name: str, wanted: str | int | None, notes: list[str]) -> bytes:
-    """Tab-separated text. By default the first sheet that is not just a cover or a few notes."""
+    """CSV. By default, of the first sheet that is not just a cover or a few notes."""
     try:
         _check_size(path, name)
         book = fastexcel.read_excel(path.read_bytes())
@@ -45,7 +45,7 @@ def sheet_as_text(path: Path, name: str, wanted: str | int | None, notes: list[s
         .alias(column.name)
         for column in numbers
     )
-    return cells.write_csv(include_header=False, separator="\t").encode() if cells.width else b""
+    return cells.write_csv(include_header=False).encode() if cells.width else b""
 
 
 def _load(book: fastexcel.ExcelReader, title: str, kind: "fastexcel.DType") -> pl.DataFrame:

@@ -1,0 +1,110 @@
+"""The one pass that parses a source, and the frames that it leaves behind."""
+
+import tempfile
+import threading
+import weakref
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+
+import polars as pl
+
+from covary.errors import FileError
+from covary.progress import track
+from covary.tables.files.extents import Extents
+from covary.tables.files.parts import Part, PartSource
+from covary.tables.files.plan import Plan, Survey
+
+MEMORY_BYTES = 160 << 20
+
+
+class Cleaned:
+    """A source's rows, with numbers as floats and the time as a datetime.
+
+    They are parsed by the plan that the first part suggests, while all the parts are surveyed.
+    Only a surprise late in the file costs a second pass.
+    """
+
+    def __init__(self, source: PartSource) -> None:
+        self._source = source
+        parts = self._parts()
+        first = next(parts)
+        survey = Survey(source.options, source.layout.decimal if source.layout else ".")
+        surveyed = map(survey.add, chain([first], parts))
+        first = next(surveyed)
+        guess = refusal = None
+        try:
+            self._keep(guess := survey.plan(), chain([first], surveyed))
+        except FileError as error:
+            refusal = error  # Later rows may settle the matter.
+            for _ in surveyed:
+                pass
+        if (plan := survey.plan()) != guess:
+            self._keep(plan, self._parts())
+        elif refusal is not None:
+            raise refusal
+        self.names = survey.names
+
+    def frames(self, names: Sequence[str]) -> Iterator[pl.DataFrame]:
+        """Frames with at least these columns."""
+        if self._store is not None:
+            return self._store.frames(names)
+        timing = self.plan.timing
+        if timing and timing.name in names:
+            names = list({*(set(names) - {timing.name}), *timing.roles})
+        return map(self.plan.clean, self._source.parts(names))
+
+    def _parts(self) -> Iterator[Part]:
+        return iter(track(self._source.parts(), f"Reading {self._source.name}"))
+
+    def _keep(self, plan: Plan, parts: Iterable[Part]) -> None:
+        self.plan, self.extents = plan, Extents(list(plan.numeric), plan.codes)
+        self._store: _Store | None = _Store()
+        for part in parts:
+            self.extents.add(frame := plan.clean(part), part)
+            if self._store is not None and self._store.is_full and self._source.layout is None:
+                self._store = None  # A binary file is as quick to read again as a copy of it.
+            if self._store is not None:
+                self._store.add(frame)
+
+
+class _Store:
+    """Frames in memory, and then in a temporary file that has no name to leave behind.
+
+    They are kept as Arrow, which is written eight times faster than a pickle.
+    """
+
+    def __init__(self) -> None:
+        self._held: list[pl.DataFrame] = []
+        self._spans: list[tuple[int, int]] = []
+        self._lock = threading.Lock()
+        self._bytes = 0.0
+
+    @property
+    def is_full(self) -> bool:
+        return self._bytes > MEMORY_BYTES
+
+    def add(self, frame: pl.DataFrame) -> None:
+        if not self.is_full:
+            self._held.append(frame)
+            self._bytes += frame.estimated_size()
+            return
+        if not self._spans:
+            self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+            weakref.finalize(self, self._file.close)
+        start = self._file.tell()
+        try:
+            frame.rechunk().write_ipc(self._file)
+        except (OSError, pl.exceptions.PolarsError) as error:
+            raise OSError(
+                f"cannot keep the parsed rows in {tempfile.gettempdir()} ({error}); "
+                "set TMPDIR to a folder with more room"
+            ) from error
+        self._spans.append((start, self._file.tell() - start))
+
+    def frames(self, names: Sequence[str]) -> Iterator[pl.DataFrame]:
+        yield from self._held
+        for start, size in self._spans:
+            with self._lock:
+                self._file.seek(start)
+                stored = self._file.read(size)
+            yield pl.read_ipc(stored, columns=list(names) or None)

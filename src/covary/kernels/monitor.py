@@ -3,6 +3,8 @@
 A stamp is a row's (position, time). A run is (rows, first stamp, last stamp), in five integers.
 """
 
+import math
+
 import numpy as np
 
 from covary.kernels.jit import helper, kernel
@@ -18,9 +20,10 @@ LEVEL_SHARE = 0.2
 """The newest row's share of a sensor's smoothed level."""
 
 _NO_TIME = -(1 << 63)
-_NEWEST_SHARE = 0.3
+_NEWEST_SHARE = 0.35
 _SLOW_SHARE = 0.03
 _RECENT = 1.5
+_LEEWAY = 2.0
 _FLOOR = 0.05
 _FURTHEST = 1e12
 
@@ -117,17 +120,27 @@ def build_windows(
         depths[n], counts[n] = depth, count
 
 
+def blended(distance: float, count: int, largest: float, dim: int, depth: int, width: int) -> float:
+    """A window's score. Three parts are its squared distance per cell, and one is the largest
+    sensor's part of that distance, without which one bad sensor among many would be lost.
+    """
+    # A mean over fewer cells varies more, so it is drawn towards 1 to vary as much.
+    overall = 1 + (distance - count) / math.sqrt(max(count, 1) * width)
+    return max(0.75 * overall + 0.25 * largest / (depth + 2 * math.log(dim)), 1e-3)
+
+
+_blended = helper(blended)
+
+
 @kernel
 def weigh_windows(products: Floats, counts: Ints, dim: int, width: int, scores: Floats) -> None:
     """Score windows of `dim` sensors and up to `width` cells, of which `counts` were seen.
 
     A row of `products` is the window whitened, and then each sensor's whitened residuals given
-    the others. Three parts of the score are the squared distance per cell, and one part is the
-    largest sensor's share, without which one bad sensor among many would be lost.
+    the others.
     """
     cells = products.shape[1] // 2
     depth = cells // dim
-    usual_largest = depth + 2 * np.log(dim)
     for i in range(len(products)):
         distance, largest = 0.0, 0.0
         for k in range(cells):
@@ -137,9 +150,7 @@ def weigh_windows(products: Floats, counts: Ints, dim: int, width: int, scores: 
             for k in range(cells + j * depth, cells + (j + 1) * depth):
                 own += products[i, k] * products[i, k]
             largest = max(largest, own)
-        # A mean over fewer cells varies more, so it is drawn towards 1 to vary as much.
-        overall = 1 + (distance - counts[i]) / np.sqrt(max(counts[i], 1) * width)
-        scores[i] = 0.75 * overall + 0.25 * largest / usual_largest if counts[i] else 0.0
+        scores[i] = _blended(distance, counts[i], largest, dim, depth, width)
 
 
 @kernel
@@ -159,13 +170,13 @@ def follow_scores(
 ) -> int:
     """Smooth the scores of the last rows in place, and gather those over the limit into events.
 
-    A row's score is at least each sensor's (smoothed feature / edge of its band) squared.
-    `memory` is (smoothed log score, highest score, highest unsmoothed score, smoothed features).
+    A sensor that jumps to the edge of its band scores `edge_score`, however the rest behave.
+    `memory` is (smoothed log score, highest score, highest unsmoothed score, two levels a sensor).
     `event` is (run, quiet rows, that highest row's index or -1 if it came earlier, the sensor whose
     band made it highest or -1). An event that ends goes in `ended`, and its score in `highest`.
     Returns how many did.
     """
-    count, levels = 0, memory[3:].reshape(2, -1)
+    count = 0
     for n in range(len(scores)):
         i = len(stamps) - len(scores) + n
         fresh = not 0 <= _elapsed(stamps, i) <= (NOTICE - 1) * reach
@@ -178,23 +189,16 @@ def follow_scores(
                 memory[k] = 0.0
         own, shifted = scores[n], -1
         if smooth and not np.isnan(own):
-            # On the log scale a huge score is forgotten within a few rows.
-            memory[0] += _NEWEST_SHARE * (np.log(max(own, _FLOOR)) - memory[0])
-            scores[n] = np.exp(memory[0])
-            for j in range(bands.shape[1]):
-                if not np.isnan(windows[n, j]):
-                    value = min(max(windows[n, j], 2 * bands[0, j]), 2 * bands[1, j])
-                    levels[0, j] += LEVEL_SHARE * (value - levels[0, j])
-                    levels[1, j] += _SLOW_SHARE * (value - levels[1, j])
-                    edge = bands[1 if levels[0, j] > 0 else 0, j]
-                    passed = min(
-                        levels[0, j] / edge, _RECENT * (levels[0, j] - levels[1, j]) / edge
-                    )
-                    score = edge_score * max(passed, 0.0) ** 2
-                    if score > scores[n]:
-                        scores[n] = score
-                        if score > own:
-                            own, shifted = score, j
+            # Within a factor of the row's own score, so alarms start and stop with a gross fault.
+            newest = max(own, _FLOOR)
+            memory[0] += _NEWEST_SHARE * (math.log(newest) - memory[0])
+            memory[0] = min(memory[0], math.log(_LEEWAY * newest))
+            scores[n] = max(math.exp(memory[0]), own / _LEEWAY)
+            sensor, passed = _follow_levels(windows, n, bands, memory)
+            if edge_score * passed**2 > scores[n]:
+                scores[n] = edge_score * passed**2
+                if scores[n] > own:
+                    own, shifted = scores[n], sensor
         event[5] += 1
         if scores[n] > limit:
             if not event[0] or own > memory[2]:
@@ -203,6 +207,25 @@ def follow_scores(
             _extend(event, stamps, i)
             event[5] = 0
     return count
+
+
+@helper
+def _follow_levels(windows: Floats, n: int, bands: Floats, memory: Floats) -> tuple[int, float]:
+    """The sensor whose smoothed level has jumped furthest towards the edge of its band, and the
+    share of the way. A level that crept there, or has been there long, is a matter of drift.
+    """
+    sensor, furthest = -1, 0.0
+    for j in range(bands.shape[1]):
+        if not np.isnan(windows[n, j]):
+            value = min(max(windows[n, j], 2 * bands[0, j]), 2 * bands[1, j])
+            quick, slow = 3 + 2 * j, 4 + 2 * j
+            memory[quick] += LEVEL_SHARE * (value - memory[quick])
+            memory[slow] += _SLOW_SHARE * (value - memory[slow])
+            edge = bands[1, j] if memory[quick] > 0 else bands[0, j]
+            passed = min(memory[quick] / edge, _RECENT * (memory[quick] - memory[slow]) / edge)
+            if passed > furthest:
+                sensor, furthest = j, passed
+    return sensor, furthest
 
 
 @helper

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from covary.kernels.monitor import blended
 from covary.sensors.windows import Detector
-from covary.typing import Bools, Floats, Ints
+from covary.typing import Floats, Ints
 
 _MOST_PICKS = 4
 _WORTH_NAMING = 0.25
@@ -22,58 +23,58 @@ class Blame(NamedTuple):
 
 
 def blame(
-    detector: Detector, window: Floats, twins: Ints, usual: float, limit: float, first: int
+    detector: Detector, window: Floats, twins: list[Ints], usual: float, limit: float, first: int
 ) -> Blame:
-    """`usual` and `limit` are unsmoothed scores. Equal labels in `twins` are blamed together.
+    """`usual` and `limit` are the detector's scores. Each group of `twins` is blamed together.
 
     `first` is a sensor already known to be at fault, or -1.
     """
     dim, depth = detector.dim, len(window) // detector.dim
-    cells = np.arange(len(window)).reshape(depth, dim)
-    centred, precision = np.nan_to_num(window - detector.mean), detector.precision(depth)
-    seen = ~np.isnan(window)
-    pairs = [np.flatnonzero(twins == label) for label in np.flatnonzero(np.bincount(twins) > 1)]
+    cells = np.arange(len(window)).reshape(depth, dim).T
+    centred, seen = window - detector.mean, ~np.isnan(window)
+    centred[~seen] = 0
+    rest, precision, free = centred.copy(), detector.precision(depth), np.zeros_like(seen)
+    group_of = {j: group.tolist() for group in twins for j in group.tolist()}
 
-    def errors(free: Ints | Bools) -> Floats:
-        """The shift of the free cells that makes the window likeliest."""
-        shift, rows = np.zeros_like(centred), precision[free]
-        shift[free] = np.linalg.solve(rows[:, free], rows @ centred)
-        return shift
-
-    def weigh(free: Bools) -> tuple[float, float, Floats]:
-        """With these cells set aside: the excess distance, the score, and each sensor's part."""
-        rest, count = centred - errors(free), np.count_nonzero(~free)
-        pulls = (precision @ rest)[cells.T]
-        # What is set aside no longer helps to predict the rest, so each block shrinks.
-        links = precision[free]
-        lost = np.linalg.solve(links[:, free], links)
-        blocks = precision[cells.T[:, :, None], cells.T[:, None]]
-        blocks -= np.einsum("kja,kjb->jab", links[:, cells.T], lost[:, cells.T])
-        kept = ~free[cells.T]
-        blocks = np.where(kept[:, :, None] & kept[:, None], blocks, np.eye(depth))
-        pulls = (pulls * kept)[:, :, None]
-        parts = (pulls * np.linalg.solve(blocks, pulls)).sum(axis=(1, 2))
-        distance = float(((rest @ detector.whitener) ** 2).sum())
-        for pair in pairs:  # Twins that err together hide each other.
-            both = free | np.isin(np.tile(np.arange(dim), depth), pair)
-            joint = distance - (((centred - errors(both)) @ detector.whitener) ** 2).sum()
-            parts[pair] = max(joint - (len(pair) - 1) * depth * usual, 0)
-        score = 0.75 * distance / max(count, 1) + 0.25 * parts.max() / (depth + 2 * np.log(dim))
+    def set_aside(more: Ints) -> tuple[float, float, Floats]:
+        """What then remains: the excess distance, the score, and each sensor's part."""
+        nonlocal precision
+        if len(more := more[~free[more]]):
+            links = precision[more]
+            precision = precision - links.T @ np.linalg.solve(links[:, more], links)
+            precision[more], precision[:, more], precision[more, more] = 0, 0, 1
+            rest[more], free[more] = 0, True
+        pulls = precision @ rest
+        parts = _parts(precision, pulls, cells)
+        for group in twins:  # Twins that err together hide each other.
+            joint = _parts(precision, pulls, cells[group].reshape(1, -1))[0]
+            parts[group] = max(joint - (len(group) - 1) * depth * usual, 0)
+        distance, count = float(rest @ pulls), len(free) - np.count_nonzero(free)
+        score = blended(distance, count, parts.max(), dim, depth, len(window))
         return distance - usual * count, score, parts
 
-    free, sensors = ~seen, list[int]()
-    at_first, score, parts = weigh(free)
-    excess = at_first
-    for _ in range(min(_MOST_PICKS, max(len(np.unique(twins)) // 2, 1))):
-        worst = int(parts.argmax()) if sensors or first < 0 else first
-        if sensors and (score <= limit or parts[worst] < _WORTH_NAMING * excess):
-            break
-        group = np.flatnonzero((twins == twins[worst]) & seen[cells].any(axis=0))
-        free[cells[:, group]] = True
-        sizes = (np.where(seen, errors(free), 0)[cells[:, group]] ** 2).sum(axis=0)
-        sensors += group[np.argsort(-sizes, kind="stable")].tolist()
-        excess, score, parts = weigh(free)
-    share = float(np.clip(1 - excess / at_first, 0, 1)) if at_first > 0 else 1.0
-    if score > limit and share < _ENOUGH:
-        sensors, share = [], 0.0
-    return Blame(sensors, share, np.where(seen, errors(free), np.nan)[cells[:, sensors]])
+    groups: list[list[int]] = []
+    at_first, score, parts = set_aside(np.flatnonzero(~seen))
+    excess, unfinished = at_first, True
+    while unfinished and len(groups) < min(_MOST_PICKS, max(dim // 2, 1)):
+        worst = int(parts.argmax()) if groups or first < 0 else first
+        groups.append(group_of.get(worst, [worst]))
+        excess, score, parts = set_aside(cells[groups[-1]].ravel())
+        unfinished = score > limit and parts.max() > _WORTH_NAMING * excess
+    share = min(max(1 - excess / at_first, 0.0), 1.0) if at_first > 0 else 1.0
+    if unfinished or (score > limit and share < _ENOUGH):
+        return Blame([], 0.0, np.empty((depth, 0)))
+
+    links, errors = detector.precision(depth)[free], np.zeros_like(centred)
+    errors[free] = np.linalg.solve(links[:, free], links @ centred)
+    sizes = ((errors * seen)[cells] ** 2).sum(axis=1)
+    ranked = (j for group in groups for j in sorted(group, key=lambda j: -sizes[j]))
+    sensors = [j for j in ranked if seen[cells[j]].any()]
+    return Blame(sensors, share, np.where(seen, errors, np.nan)[cells[sensors]].T)
+
+
+def _parts(precision: Floats, pulls: Floats, cells: Ints) -> Floats:
+    """For each row of cells, how much of the squared distance would go with them."""
+    own = pulls[cells][:, :, None]
+    solved = np.linalg.solve(precision[cells[:, :, None], cells[:, None]], own)
+    return np.asarray((own * solved).sum(axis=(1, 2)))

@@ -12,9 +12,10 @@ from covary.errors import listed
 from covary.kernels.monitor import FROZEN, MOVED, VANISHED
 from covary.sensors.blame import blame
 from covary.sensors.events import EVENT_COLUMNS, FINDING_COLUMNS, Event, Finding, as_frame
+from covary.sensors.levels import sharing
 from covary.sensors.stream import DRIFT, MOVED_SEVERITY, Alarm, Run, Stream
 from covary.sensors.timeline import as_datetime
-from covary.typing import Bools, Floats, Ints, Name
+from covary.typing import Bools, Floats, Name
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -24,7 +25,8 @@ class Check:
     score: Floats
     """About 1 for an ordinary row, and NaN for an empty one."""
     stream: Stream
-    patience: Ints
+    absent: list[int]
+    """The columns that these rows came without."""
     first_row: int
     """Where these rows begin in their stream."""
     package: str
@@ -59,21 +61,21 @@ class Check:
         """The events, in time order."""
         events = [self._event(alarm, False) for alarm in self.stream.alarms]
         events += (self._event(alarm, True) for alarm in self.stream.open_alarms())
-        moves = [run for run in self.stream.open_runs(self.patience) if run.kind == MOVED]
+        moves = [run for run in self.stream.open_runs(self.absent) if run.kind == MOVED]
         events += map(self._move, _together(moves))
         return tuple(sorted(events, key=_chronologically))
 
     @cached_property
     def finding_list(self) -> tuple[Finding, ...]:
         """Frozen, drifting, vanished and duplicate sensors, in time order."""
-        still = [run for run in self.stream.open_runs(self.patience) if run.kind != MOVED]
+        still = [run for run in self.stream.open_runs(self.absent) if run.kind != MOVED]
         findings = [self._finding(runs, False) for runs in _together(self.stream.runs)]
         findings += (self._finding(runs, True) for runs in _together(still))
         findings.sort(key=_chronologically)
         if self.first_row == 0 and len(self.score):
             rows = {"start_row": 0, "end_row": len(self.score) - 1, "start": None, "end": None}
-            for group in self.stream.model.duplicates:
-                names = tuple(self.columns[j] for j in group)
+            for group in sharing(self.stream.model.copies):
+                names = tuple(self.columns[j] for j in self.stream.model.levels.columns[group])
                 detail = f"{listed(names)} are copies of each other"
                 findings.append(Finding(kind="duplicate", sensors=names, detail=detail, **rows))  # type: ignore[arg-type]
         return tuple(findings)
@@ -96,15 +98,16 @@ class Check:
         window = features.windows(alarm.values, alarm.stamps, 1).cells[0]
         limit = self.limit * model.typical
         sensors, share, errors = blame(
-            model.detector, window, model.twins, model.typical, limit, alarm.event[7]
+            model.detector, window, model.levels.twins, model.typical, limit, alarm.event[7]
         )
         _, gain, _, differenced = features.terms[:, sensors]
         # The errors of a column's changes add up, from the oldest, to the error of its level.
         summed = np.nancumsum(errors[::-1], axis=0)[::-1] + 0 * errors
         errors = np.where(differenced, summed, errors)
-        lag = int(np.argmax(np.nan_to_num(errors[:, 0] ** 2))) if sensors else 0
-        columns = features.sources[0, sensors]
-        observed, peak = alarm.values[-1 - lag, columns], alarm.stamps[-1 - lag].tolist()
+        lags = np.nan_to_num(np.abs(errors), nan=-1).argmax(axis=0)
+        errors = errors[lags, np.arange(len(lags))] / gain
+        columns, lag = features.sources[0, sensors], lags[0] if sensors else 0
+        observed, peak = alarm.values[-1 - lags, columns], alarm.stamps[-1 - lag].tolist()
 
         rows, start_row, start, end_row, end = alarm.event[:5]
         if start_row in alarm.stamps[len(alarm.stamps) - lag :, 0]:
@@ -118,7 +121,7 @@ class Check:
             severity=float(alarm.score / self.limit),
             share=share,
             observed=tuple(observed.tolist()),
-            expected=tuple((observed - errors[lag] / gain).tolist()),
+            expected=tuple((observed - errors).tolist()),
         )
 
     def _move(self, runs: list[Run]) -> Event:

@@ -38,7 +38,9 @@ class Event(Episode):
     share: float
     """How much of the score beyond the usual goes away without the blamed sensors."""
     observed: tuple[float, ...]
-    """What each blamed sensor read at `peak_row`."""
+    """What each blamed sensor read where it was most wrong: the first at `peak_row`, and the
+    others within two rows of it.
+    """
     expected: tuple[float, ...]
     """What the other sensors say that it should have read."""
 

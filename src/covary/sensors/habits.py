@@ -10,6 +10,7 @@ NEVER = 1 << 62
 """The patience for a kind of run that is never reported."""
 
 SHORTEST_RUN = 8
+_SHORTEST_SILENCE = 24
 _FEWEST_READINGS = 5
 _MOST_SWITCHES = 16
 
@@ -67,27 +68,36 @@ def _study(column: Floats, robust: bool) -> tuple[float, float, int, int, float,
     seen = np.flatnonzero(~np.isnan(column))
     if len(seen) < min(_FEWEST_READINGS, len(column) / 2 + 0.5):
         return np.nan, np.nan, NEVER, NEVER, 0.0, False
-    vanished = _patience(np.diff(seen, prepend=-1, append=len(column)) - 1, robust)
+    gaps = np.diff(seen, prepend=-1, append=len(column)) - 1
+    vanished = max(_patience(gaps, robust), _SHORTEST_SILENCE)
     readings = column[seen]
     changes = np.diff(readings)
     lengths = np.diff(np.flatnonzero(changes), prepend=-1, append=len(changes))
-    frozen = _patience(lengths, robust)
-    kept = np.repeat(lengths < frozen, lengths)
-    levels, counts = np.unique(readings[kept], return_counts=True)
-
+    held = readings[np.cumsum(lengths) - 1]
     # Without a normal period, a column that leaves its one value only once counts as a constant.
-    if len(lengths) == 1 or (robust and len(lengths) <= 3 and counts.max() > 0.75 * len(seen)):
-        constant = levels[counts.argmax()]
-        return constant, constant, NEVER, vanished, 0.0, False
+    usual = held[lengths.argmax()]
+    once = robust and len(held) <= 3 and (readings == usual).sum() > 0.75 * len(seen) + 2
+    if len(held) == 1 or once:
+        return usual, usual, NEVER, vanished, 0.0, False
+
+    # The longest run is not counted, or a sensor that froze for good would seem to be at rest.
+    longest = np.arange(len(held)) == lengths.argmax()
+    levels, counts = np.unique(np.repeat(held, lengths * ~longest), return_counts=True)
     # The robust fit leaves rows out, so a smaller majority is enough to make it collapse.
-    if len(levels) <= 2 or counts.max() > (0.5 if robust else 0.7) * counts.sum():
+    mostly_one = counts.max() > max((0.5 if robust else 0.7) * counts.sum(), SHORTEST_RUN)
+    if mostly_one or len(np.union1d(levels, usual)) == 2:
         away = np.abs(readings - levels[counts.argmax()])
         reach = min(away.max(), 100 * np.median(away[away > 0]))
-        return readings.min(), readings.max(), NEVER, vanished, reach / 4, True
-    column[seen[~kept]] = np.nan
-    stepping = (lengths < frozen).sum() < 0.3 * counts.sum()
-    noise = np.quantile(np.abs(changes[changes != 0]), 0.9) / 2.5 if stepping else 0.0
-    return levels[0], levels[-1], frozen, vanished, float(noise), False
+        return held.min(), held.max(), NEVER, vanished, reach / 4, True
+
+    # A column that often comes down to a floor, as sunlight does at night, may stay there long.
+    floored = np.count_nonzero(lengths[held == levels[0]] > 1) > 20
+    frozen = _patience(lengths, robust and not floored)
+    ordinary = lengths < frozen
+    column[seen[np.repeat(~ordinary, lengths)]] = np.nan
+    stepping = lengths[ordinary].mean() > 3
+    noise = np.quantile(np.abs(np.diff(held)), 0.9) / 2.5 if stepping else 0.0
+    return held[ordinary].min(), held[ordinary].max(), frozen, vanished, float(noise), False
 
 
 def _patience(lengths: Ints, robust: bool) -> int:

@@ -5,15 +5,15 @@ from functools import cached_property
 
 import numpy as np
 
-from covary.sensors.limits import BLOCKS
 from covary.sensors.windows import filled
-from covary.typing import Bools, Floats, Ints
+from covary.typing import Floats, Ints
 
 SPAN = 24
 """Drift is judged on the median of this many rows, which no short spike can move."""
 
 # Medians taken column by column keep a linear rule only roughly.
 _RIDGE = 1e-3
+_TWINS = 0.9995
 _MOST_DRIFTING = 4
 
 
@@ -47,45 +47,43 @@ class Levels:
         return mean, np.linalg.inv(cov)
 
     @cached_property
-    def likeness(self) -> Floats:
-        """The absolute correlations, or none where the rows are too few to show a duplicate."""
-        cov = self.moments(ridge=-self.shrinkage)[1]
-        scale = np.sqrt(np.maximum(cov.diagonal(), 1e-12))
-        likeness = np.abs(cov / scale / scale[:, None]) * (self.sums[:, -1, -1].sum() >= SPAN)
-        np.fill_diagonal(likeness, 1)
-        return np.asarray(likeness)
+    def twins(self) -> list[Ints]:
+        """The groups of columns that are duplicates or nearly so, if the rows are enough to tell."""
+        cov = self.moments(ridge=1e-12 - self.shrinkage)[1]
+        linked = cov**2 > _TWINS**2 * np.outer(cov.diagonal(), cov.diagonal())
+        return sharing(linked.argmax(axis=1)) if self.sums[:, -1, -1].sum() > SPAN else []
 
-    def held_out_errors(self, given: Ints, rest: Ints) -> Floats:
-        """The RMS error of predicting `rest` from `given` in blocks left out of the fit."""
-        squares = np.zeros(len(rest))
+    def held_out_errors(self, given: Ints, rest: Ints) -> tuple[Floats, Floats]:
+        """The RMS error of predicting `rest` from `given` in blocks left out of the fit, and its
+        degrees of freedom, which are few where the blocks disagree (Satterthwaite).
+        """
+        squares = np.empty((len(self.sums), len(rest)))
         for block, sums in enumerate(self.sums):
             mean, cov = self.moments(block, ridge=1e-9)
             slopes = np.linalg.solve(cov[np.ix_(given, given)], cov[np.ix_(given, rest)])
             weights = np.zeros((len(sums), len(rest)))
             weights[rest, np.arange(len(rest))], weights[given] = 1, -slopes
             weights[-1] = -mean @ weights[:-1]
-            squares += (weights * (sums @ weights)).sum(axis=0)
-        return np.asarray(np.sqrt(np.maximum(squares, 0) / self.sums[:, -1, -1].sum()))
+            squares[block] = np.abs((weights * (sums @ weights)).sum(axis=0)) / sums[-1, -1]
+        square = squares.mean(axis=0)
+        freedom = 2 * len(squares) * square**2 / (squares.var(axis=0, ddof=1) + 1e-100)
+        return np.sqrt(square) * self.scale[rest], np.clip(freedom, len(squares) - 1, 1e6)
 
-    def drift_limits(self, values: Floats, resting: Bools) -> Floats:
+    def drift_limits(self, blocks: list[Floats], robust: bool) -> Floats:
         """(2, d): how far a median may lie from what the others imply, and from the mean.
 
-        Both are in standard deviations, and well past what was seen in held-out blocks.
+        Both are in standard deviations, and well beyond the most seen in any held-out
+        block; or with `robust`, in a typical block, since a drift may be under way in some.
         """
-        medians = self.medians(values[: len(values) // SPAN * SPAN])
-        blocks = np.array_split(medians, min(BLOCKS, len(self.sums)))
-        sizes = []
-        for block, rows in enumerate(blocks):
+        largest = []
+        for block, values in enumerate(blocks):
             mean, cov = self.moments(block)
             precision = np.linalg.inv(cov)
-            pulls = _pulls(rows - mean, precision) / np.sqrt(precision.diagonal())
-            sizes.append(np.abs([pulls, np.nan_to_num(rows - mean)]))
-        size = np.concatenate(sizes, axis=1)
-        spans = (~np.isnan(medians)).sum(axis=0)
-        typical = np.sqrt((size**2).sum(axis=1) / np.maximum(spans, 1))
-        limits = np.maximum(4 * typical, 1.5 * size.max(axis=1, initial=0))
-        limits = np.maximum(limits, np.where(spans < 8, 4.0, 1.5))
-        return np.where(resting[self.columns], np.inf, limits)
+            centred = self.medians(values[: len(values) // SPAN * SPAN]) - mean
+            sizes = np.abs([_residuals(centred, precision), np.nan_to_num(centred)])
+            largest.append(sizes.max(axis=1, initial=0))
+        limits = 2 * (np.median(largest, axis=0) if robust else np.max(largest, axis=0))
+        return np.asarray(np.maximum(limits, 2.5 if len(blocks[0]) >= 2 * SPAN else 4.0))
 
     def medians(self, values: Floats) -> Floats:
         """Each span's standardised median, or NaN where half of it is missing."""
@@ -105,7 +103,7 @@ class Levels:
         rest, suspects = centred.copy(), np.arange(len(centred))
         # One bad sensor distorts what is expected of the others, so only the worst is believed.
         for _ in range(_MOST_DRIFTING):
-            sizes = np.abs(_pulls(rest[suspects], precision)) / np.sqrt(precision.diagonal())
+            sizes = np.abs(_residuals(rest[suspects], precision))
             over = (sizes > limits[0]).any(axis=1)
             if not over.any():
                 break
@@ -119,6 +117,13 @@ class Levels:
         return np.asarray(np.where(far, centred, offsets) * self.scale)
 
 
-def _pulls(centred: Floats, precision: Floats) -> Floats:
-    """Each cell's residual given the other cells of its row, times its precision."""
-    return filled(centred, np.zeros(len(precision)), precision) @ precision
+def sharing(labels: Ints) -> list[Ints]:
+    """The positions of each label that occurs more than once."""
+    unique, counts = np.unique(labels, return_counts=True)
+    return [np.flatnonzero(labels == label) for label in unique[counts > 1]]
+
+
+def _residuals(centred: Floats, precision: Floats) -> Floats:
+    """Each cell's residual given the other cells of its row, in its standard deviations."""
+    pulls = filled(centred, np.zeros(len(precision)), precision) @ precision
+    return np.asarray(pulls / np.sqrt(precision.diagonal()))

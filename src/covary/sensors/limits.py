@@ -2,13 +2,37 @@
 
 from dataclasses import dataclass
 from statistics import NormalDist
+from typing import NamedTuple
 
 import numpy as np
 
 from covary.typing import Floats
 
 BLOCKS = 5
-_TAIL_ROWS = 40
+_TAIL_ROWS = 50
+
+
+class Core(NamedTuple):
+    """Where the bulk of some scores lies, on a scale on which it is nearly normal.
+
+    That is the cube root for a chi-square (`power` 1/3), and the logarithm (a `power` near 0) for
+    the smoothed scores of rows that depend on each other, whose size itself varies over time.
+    """
+
+    power: float
+    centre: float
+    spread: float
+
+    @classmethod
+    def of(cls, scores: Floats, serial: bool) -> "Core":
+        power = 0.01 if serial else 1 / 3
+        low, centre, high = np.quantile(scores**power, [0.25, 0.5, 0.75]).tolist()
+        return cls(power, centre, max(high - centre, (high - low) / 2) / 0.6745)
+
+    def fence(self, rate: float) -> float:
+        """One spread beyond the score that the bulk would pass at this rate."""
+        reach = 1 + max(-NormalDist().inv_cdf(rate), 0)
+        return float((self.centre + reach * self.spread) ** (1 / self.power) * (1 + 1e-9))
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,8 +40,8 @@ class Calibration:
     """The score of every row learnt from, by a model that had not seen that row's block."""
 
     scores: Floats
-    core: tuple[float, float] | None
-    """Where faults are among the rows: the `centre_and_spread` of the trusted ones."""
+    core: Core | None
+    """Where faults are among the rows: the bulk of the trusted ones."""
 
     def limit(self, rate: float) -> float:
         return self._limit(self.scores, rate)
@@ -33,31 +57,19 @@ class Calibration:
     def _limit(self, scores: Floats, rate: float) -> float:
         limit = _tail_quantile(scores, rate)
         # Faults would push a quantile up until it hid them.
-        return limit if self.core is None else min(limit, fence(*self.core, rate))
-
-
-def centre_and_spread(scores: Floats) -> tuple[float, float]:
-    """The median and scaled MAD of the cube root, on which scale a chi-square is nearly normal."""
-    roots = np.cbrt(scores)
-    centre = float(np.median(roots))
-    return centre, float(1.4826 * np.median(np.abs(roots - centre)))
-
-
-def fence(centre: float, spread: float, rate: float = 0.01) -> float:
-    """One spread beyond the score that Gaussian rows would pass at this rate."""
-    return (centre + (1 - NormalDist().inv_cdf(rate)) * spread) ** 3 * (1 + 1e-9)
+        return limit if self.core is None else min(limit, self.core.fence(rate))
 
 
 def _tail_quantile(scores: Floats, rate: float) -> float:
     """The quantile where enough scores lie beyond it; further out, an exponential tail of their
-    square roots. That tail's scale is known only from the runs beyond, so few runs widen it.
+    cube roots. That tail's scale is known only from the runs beyond, so few runs widen it.
     """
     anchor = max(rate, min(_TAIL_ROWS / len(scores), 0.2))
-    roots = np.sqrt(scores)
+    roots = np.cbrt(scores)
     start = np.quantile(roots, 1 - anchor)
     beyond = roots > start
     if not beyond.any():
         return float(scores.max()) * (1 + 1e-9)
     runs = max(np.count_nonzero(beyond[1:] & ~beyond[:-1]), 2)
     reach = runs * np.expm1(np.log(anchor / rate) / runs)
-    return float((start + reach * (roots[beyond] - start).mean()) ** 2)
+    return float((start + reach * (roots[beyond] - start).mean()) ** 3)

@@ -1,19 +1,15 @@
 """What a monitor has learnt, by column position, and how that is stored."""
 
 from dataclasses import asdict, dataclass
-from functools import cached_property
 
 import numpy as np
 
 from covary.archive import State, expect
 from covary.sensors.habits import SHORTEST_RUN
 from covary.sensors.levels import Levels
-from covary.sensors.limits import Calibration
+from covary.sensors.limits import Calibration, Core
 from covary.sensors.windows import MOST_LAGS, Detector, Features
 from covary.typing import Floats, Ints
-
-_TWINS = 0.9995
-_COPIES = 1 - 1e-11
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,20 +28,19 @@ class Model:
     detector: Detector
     calibration: Calibration
     levels: Levels
+    copies: Ints
+    """A label for each sensor, which exact duplicates share."""
 
-    @cached_property
-    def twins(self) -> Ints:
-        """One label for each scored sensor, which near-duplicates share."""
-        return np.asarray((self.levels.likeness > _TWINS).argmax(axis=1))
-
-    def groups(self, labels: Ints) -> list[list[int]]:
-        """The columns that share each label, where more than one does."""
-        shared = np.flatnonzero(np.bincount(labels) > 1)
-        return [self.levels.columns[labels == label].tolist() for label in shared]
-
-    @cached_property
-    def duplicates(self) -> list[list[int]]:
-        return self.groups((self.levels.likeness > _COPIES).argmax(axis=1))
+    def mean_and_cov(self) -> tuple[Floats, Floats]:
+        """Of the trusted rows, in their own units, over the columns that are not empty."""
+        levels, known = self.levels, np.flatnonzero(~np.isnan(self.bounds[0]))
+        centre, spread = levels.moments(ridge=-levels.shrinkage)
+        spread[np.diag_indices_from(spread)] += 1e-15 * (1 + centre**2)  # Against rounding.
+        mean, cov = self.bounds[0, known], np.zeros((len(known), len(known)))
+        at = np.searchsorted(known, levels.columns)
+        mean[at] = levels.centre + centre * levels.scale
+        cov[np.ix_(at, at)] = spread * np.outer(levels.scale, levels.scale)
+        return mean, cov
 
     def to_state(self) -> State:
         return asdict(self)
@@ -77,7 +72,7 @@ class Model:
             ),
             Calibration(
                 expect(state["calibration"]["scores"], None),
-                core and (float(core[0]), float(core[1])),
+                core and Core(*map(float, core)),
             ),
             Levels(
                 sources[0],
@@ -86,4 +81,5 @@ class Model:
                 expect(levels["sums"], None, dim + 1, dim + 1),
                 float(levels["shrinkage"]),
             ),
+            expect(state["copies"], dim, dtype=np.int64),
         )

@@ -1,39 +1,36 @@
 """A monitor learns what is normal for a table of sensors, and checks new rows against it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from html import escape
-from os import PathLike
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from covary.archive import Saved, State
-from covary.errors import ColumnError, ConvergenceError, DataError, LimitError, ParameterError
+from covary.errors import ConvergenceError, DataError, LimitError, ParameterError
 from covary.estimate.fit import fit
 from covary.gaussian import Gaussian
-from covary.gaussian.marginals import central_interval
-from covary.kernels.monitor import VANISHED
+from covary.gaussian.arguments import require_level
 from covary.sensors import timeline
 from covary.sensors.check import Check
+from covary.sensors.feeding import feed
 from covary.sensors.habits import Habits
 from covary.sensors.model import Model
 from covary.sensors.notes import notes_on
 from covary.sensors.stream import Stream
 from covary.sensors.training import learn
 from covary.sensors.windows import filled
-from covary.tables import Table, as_table, rows_for, sources
-from covary.tables.batches import ArrayBatch
+from covary.tables import as_table, rows_for
 from covary.tables.names import as_names, find
-from covary.typing import Data, Floats, Ints, Name, frozen
+from covary.typing import Data, Floats, Name, frozen
 
 MOST_COLUMNS = 2_000
 _FEWEST_ROWS = 4
 _SAMPLE_CELLS = 1 << 20
 _SAMPLE_ROWS = 50_000
-_CHUNK_CELLS = 1 << 17
 
 
 class WhatIf(NamedTuple):
@@ -87,21 +84,15 @@ class Monitor(Saved):
         habits = Habits.of(values, robust)
         if not len(habits.varying):
             raise DataError("no column varies, so there is nothing to learn; give more rows")
-        model, trusted = learn(habits, times, robust)
-
-        names = table.columns
-        if robust:
-            values = habits.values[trusted]
-            table = Table(sources.in_memory(ArrayBatch(values, names)))
-        known = ~np.isnan(habits.bounds[0]) & ~np.isnan(values).all(axis=0)
-        table = table.select(name for name, kept in zip(names, known, strict=True) if kept)
-        notes = notes_on(model, habits, names, rows)
-        try:
-            gaussian = fit(table)
-        except (ConvergenceError, DataError):
-            gaussian = fit(table, shrinkage=0.1)
-            notes += ("The gaps leave the plain fit undetermined, so it is shrunk by a tenth.",)
-        return cls(names, gaussian, rows, false_alarm, notes, model)
+        model = learn(habits, times, robust)
+        known = [table.columns[j] for j in np.flatnonzero(~np.isnan(habits.bounds[0]))]
+        gaussian = None
+        if not robust:
+            with suppress(ConvergenceError):  # Gaps can leave the plain fit undetermined.
+                gaussian = fit(table.select(known))
+        gaussian = gaussian or Gaussian(*model.mean_and_cov(), columns=known)
+        notes = notes_on(model, habits, table.columns, rows)
+        return cls(table.columns, gaussian, rows, false_alarm, notes, model)
 
     def with_false_alarm(self, rate: float) -> Self:
         """The same monitor with another promised rate. Nothing is refitted."""
@@ -137,33 +128,29 @@ class Monitor(Saved):
         if after is not None and getattr(after, "columns", None) != self.columns:
             raise ParameterError("after= must be the result of this monitor's previous check")
         stream = Stream(self.model, self.limit, self.columns, after and after.stream)
-        first, patience = stream.rows, self.model.patience
-        if (rows := self._few_rows(data)) is not None:
-            score = stream.advance(rows, None, None)
-        else:
-            table, present = self._matched(data)
-            if len(present) < len(self.columns):  # A column that is not there is gone at once.
-                patience = patience.copy()
-                absent = np.setdiff1d(np.flatnonzero(np.isfinite(self.model.bounds[0])), present)
-                patience[VANISHED, absent] = 1
-            score = self._scores(stream, table, present)
+        first = stream.rows
+        score, absent = feed(stream, data)
         score.setflags(write=False)
-        return Check(score, stream, patience, first, type(data).__module__.partition(".")[0])
+        return Check(score, stream, absent, first, type(data).__module__.partition(".")[0])
 
     def whatif(self, given: Mapping[Name, float], level: float = 0.95) -> WhatIf:
         """What the other columns would read. The intervals are as wide as the errors made in
         held-out blocks, which on real sensors is wider than the Gaussian's own.
         """
+        from scipy.special import stdtrit
+
+        require_level(level)
         rest, levels = self.gaussian.condition(given), self.model.levels
         names = [self.columns[j] for j in levels.columns]
         unknown = np.array([name in rest.columns for name in names])
         known = np.array([name in self.gaussian.columns for name in names]) & ~unknown
-        errors = levels.held_out_errors(np.flatnonzero(known), np.flatnonzero(unknown))
-        std = np.array(rest.std)
+        errors, freedom = levels.held_out_errors(np.flatnonzero(known), np.flatnonzero(unknown))
         at = [rest.columns.index(names[j]) for j in np.flatnonzero(unknown)]
-        std[at] = np.maximum(std[at], errors * levels.scale[unknown])
+        std, reach = np.array(rest.std), np.zeros(rest.dim)
+        std[at] = np.maximum(std[at], errors)
+        reach[at] = std[at] * stdtrit(freedom, (1 + level) / 2)
         return WhatIf(
-            rest.columns, *map(frozen, (rest.mean, std, *central_interval(rest.mean, std, level)))
+            rest.columns, rest.mean, *map(frozen, (std, rest.mean - reach, rest.mean + reach))
         )
 
     def expected(self, rows: Data, sensors: Sequence[Name]) -> Floats:
@@ -201,46 +188,6 @@ class Monitor(Saved):
     def _repr_html_(self) -> str:
         notes = "".join(f"<li>{escape(note)}</li>" for note in self.notes)
         return f"<p>{escape(repr(self))}</p><ul>{notes}</ul>"
-
-    def _few_rows(self, data: Data) -> Floats | None:
-        """Rows that need no matching. A live stream cannot afford a `Table` for each."""
-        dim = len(self.columns)
-        if type(data) is dict and len(data) == dim:
-            with suppress(KeyError, ValueError):
-                data = np.array([data[name] for name in self.columns])
-        plain = type(data) is np.ndarray and data.dtype.kind == "f" and data.size <= _CHUNK_CELLS
-        return (
-            data.reshape(-1, dim) if plain and data.ndim < 3 and data.shape[-1:] == (dim,) else None
-        )
-
-    def _matched(self, data: Data) -> tuple[Table, list[int]]:
-        """The table of the monitor's columns that the data have, and which those are."""
-        if isinstance(data, Iterator | str | PathLike):  # These should be opened only once.
-            data = as_table(data)
-        try:
-            return rows_for(data, self.columns)[0], list(range(len(self.columns)))
-        except ColumnError:
-            table, present = as_table(data), []
-            for j, name in enumerate(self.columns):
-                with suppress(ColumnError):
-                    present += [j] if table.select([name]) else []
-            if table.unnamed or not present:
-                raise
-            return table.select(self.columns[j] for j in present), present
-
-    def _scores(self, stream: Stream, table: Table, present: list[int]) -> Floats:
-        table, order = timeline.in_time_order(table)
-        score, first = np.empty(table.rows), stream.rows
-        size = max(_CHUNK_CELLS // len(self.model.detector.mean), 512)
-        for block in table.blocks():
-            for low in range(0, block.cells.rows, size):
-                part = block.between(low, min(low + size, block.cells.rows))
-                values = np.full((part.cells.rows, len(self.columns)), np.nan)
-                values[:, slice(None) if len(present) == values.shape[1] else present] = part.values
-                rows: Ints = np.arange(part.start, part.start + len(values))
-                rows = rows if order is None else order[rows]
-                score[rows] = stream.advance(values, part.times, first + rows)
-        return score
 
 
 def _require_rate(value: Any) -> None:

@@ -36,8 +36,8 @@ def notes_on(model: Model, habits: Habits, columns: Sequence[Name], rows: int) -
             features.sources[0, features.terms[3] > 0],
         ),
         *(
-            ("Duplicates or nearly so, and blamed together", group)
-            for group in model.groups(model.twins)[:5]
+            ("Duplicates or nearly so, and blamed together", model.levels.columns[group])
+            for group in model.levels.twins[:5]
         ),
     ]
     for text, which in sentences:

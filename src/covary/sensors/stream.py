@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from covary.kernels.monitor import FROZEN, VANISHED, follow_scores, follow_sensors
-from covary.sensors.habits import SHORTEST_RUN
+from covary.kernels.monitor import VANISHED, follow_scores, follow_sensors
+from covary.sensors.habits import NEVER, SHORTEST_RUN
 from covary.sensors.levels import SPAN
 from covary.sensors.model import Model
 from covary.sensors.windows import HISTORY
@@ -107,9 +107,12 @@ class Stream:
     def open_alarms(self) -> list[Alarm]:
         return [Alarm(self.event.tolist(), self.memory[1], *self.peak)] if self.event[0] else []
 
-    def open_runs(self, patience: Ints) -> list[Run]:
-        """The runs that are long enough to report and have not ended."""
-        needed = np.vstack([patience[[FROZEN, VANISHED]], np.ones_like(patience[0])])
+    def open_runs(self, absent: list[int]) -> list[Run]:
+        """The runs that are long enough to report and have not ended. An `absent` column has
+        vanished at once, unless it was empty all along.
+        """
+        needed = np.vstack([self.model.patience, np.ones(len(self.columns), np.int64)])
+        needed[VANISHED, [j for j in absent if needed[VANISHED, j] < NEVER]] = 1
         runs = [
             Run(kind, column, *self.sensor_runs[kind, column].tolist(), self.held[kind, column])
             for kind, column in np.argwhere(self.sensor_runs[:, :, 0] >= needed).tolist()

@@ -15,6 +15,7 @@ BREAK = 1.5
 """Rows further apart than this many sampling steps are not neighbours."""
 
 _MOST_SORTED_CELLS = 1 << 25
+_MOST_SPECTRUM_ROWS = 4096
 _STRETCHES = 10
 _SEPARATORS = 3
 _TIME = "covary.time"
@@ -23,6 +24,11 @@ _EPOCH = datetime(1970, 1, 1)
 
 def as_datetime(time: int) -> datetime | None:
     return None if time == NO_TIME else _EPOCH + timedelta(microseconds=int(time))
+
+
+def microseconds(moment: datetime) -> int:
+    since = moment.replace(tzinfo=None) - (moment.utcoffset() or timedelta()) - _EPOCH
+    return since // timedelta(microseconds=1)
 
 
 def sampling_step(times: Ints | None) -> int:
@@ -109,8 +115,8 @@ def during(table: Table, period: str) -> Table:
         raise ParameterError("the table has no time column; give the period as rows, like 1..400")
     try:
         first, last = (end.strip() for end in period.split(".."))
-        low = NO_TIME + 1 if not first else int(first) if by_row else _microseconds(first)
-        high = -(NO_TIME + 1) if not last else int(last) if by_row else _microseconds(last, True)
+        low = NO_TIME + 1 if not first else int(first) if by_row else _time_of(first)
+        high = -(NO_TIME + 1) if not last else int(last) if by_row else _time_of(last, end=True)
     except ValueError:
         raise ParameterError(
             f"cannot read the period {period!r}; write it like 2024-01-08..2024-02-04 or 1..400"
@@ -142,12 +148,15 @@ def is_serial(values: Floats) -> bool:
 
 def effective_rows(values: Floats) -> Floats:
     """n / (1 + 2 sum of autocorrelations up to the first non-positive one), for each column."""
-    rows = len(values)
-    spectrum = np.fft.rfft(_centred(values).T, 1 << (2 * rows).bit_length())
+    # Long series are averaged over runs first: that is quicker, and slow swings survive it.
+    run = -(-len(values) // _MOST_SPECTRUM_ROWS)
+    rows, centred = len(values) // run, _centred(values)
+    means = centred[: rows * run].reshape(rows, run, -1).mean(axis=1)
+    spectrum = np.fft.rfft(np.ascontiguousarray(means.T), 1 << (2 * rows - 1).bit_length())
     sums = np.fft.irfft(spectrum.real**2 + spectrum.imag**2)[:, :rows]
     kept = np.logical_and.accumulate(sums > 0, axis=1)
     lengths = 2 * (sums * kept).sum(axis=1) / np.maximum(sums[:, 0], 1e-300) - 1
-    return np.asarray((~np.isnan(values)).sum(axis=0) / np.maximum(lengths, 1))
+    return np.asarray((~np.isnan(values)).sum(axis=0) / run / np.maximum(lengths, 1))
 
 
 def _centred(values: Floats) -> Floats:
@@ -157,12 +166,9 @@ def _centred(values: Floats) -> Floats:
     return np.where(seen, values - mean, 0)
 
 
-def _microseconds(text: str, end_of_day: bool = False) -> int:
-    moment = datetime.fromisoformat(text)
-    since = moment.replace(tzinfo=None) - (moment.utcoffset() or timedelta()) - _EPOCH
-    if end_of_day and len(text) <= len("2024-01-08"):
-        since += timedelta(days=1, microseconds=-1)
-    return since // timedelta(microseconds=1)
+def _time_of(text: str, end: bool = False) -> int:
+    whole_day = end and len(text) <= len("2024-01-08")
+    return microseconds(datetime.fromisoformat(text) + timedelta(whole_day)) - whole_day
 
 
 class _TimedBatch(ArrayBatch):

@@ -59,7 +59,7 @@ class Detector:
     whitener: Floats
 
     def scores(self, windows: Windows) -> Floats:
-        """About 1 for an ordinary window, whichever cells it has; 0 if it has none."""
+        """About 1 for an ordinary window, whichever cells it has."""
         cells, depths, counts = windows
         if len(depths) == 1:
             return self._scores(cells, int(depths[0]), counts)

@@ -1,0 +1,83 @@
+"""Fitting Gaussians to standardised rows, and scoring each row with its block of time left out."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from covary.estimate.concentration import Ellipsoid
+from covary.sensors.limits import BLOCKS
+from covary.sensors.windows import Detector, Windows, filled
+from covary.typing import Bools, Floats
+
+_MOST_FITTED_ROWS = 6_000
+_EM_STEPS = 6
+_NEGLIGIBLE = 0.02
+# Of unit variances. An exact rule between columns must break by a thousandth to count as broken.
+_LEAST_VARIANCE = 1e-6
+
+
+def cross_validate(
+    windows: Windows, trusted: Bools, noise: Floats, dim: int, cut_at: Bools | None = None
+) -> tuple[Detector, Floats]:
+    """The detector of the trusted windows, and each window's score with its block left out.
+
+    Blocks begin at trusted rows, or at those of `cut_at`, so a long fault falls within one.
+    """
+    cells, width = windows.cells, len(noise)
+    fitted = thinned(trusted, width)
+    rows = int(fitted.sum())
+    shrinkage = shrinkage_for(rows, width)
+    floor = noise**2 + shrinkage
+    whole = fit_rows(cells[fitted], floor)
+    scores = np.zeros(len(cells))
+    for block in blocks(trusted if cut_at is None else cut_at, rows if rows <= 20 else BLOCKS):
+        others = fitted.copy()
+        others[block] = False
+        # Where rows are few, a start from the whole fit would leak the block into its own model.
+        fit = fit_rows(cells[others], floor, whole if rows >= 10 * width else None)
+        scores[block] = Detector(dim, fit.mean, fit.whitener).scores(windows.take(block))
+        if not shrinkage:
+            scores[block] *= _inflation(rows, width) / _inflation(int(others.sum()), width)
+    return Detector(dim, whole.mean, whole.whitener), scores
+
+
+def fit_rows(rows: Floats, floor: Floats, start: Ellipsoid | None = None) -> Ellipsoid:
+    """The Gaussian of the rows with `floor` added to its variances. Gaps take a few steps of EM:
+    more would only fit the noise in the rows' tightest relations.
+    """
+    gappy = np.isnan(rows).any(axis=1)
+    floor = len(rows) * np.diag(floor + _LEAST_VARIANCE)
+    if gappy.mean() < _NEGLIGIBLE:
+        return Ellipsoid.around(rows[~gappy], floor)
+    whole, incomplete = rows.copy(), rows[gappy]
+    whole[gappy] = np.nan_to_num(incomplete)
+    fit = start or Ellipsoid.around(whole, floor + np.diag(np.isnan(incomplete).sum(axis=0)))
+    for _ in range(1 if start else _EM_STEPS):
+        spread, precision = np.zeros_like(floor), fit.whitener @ fit.whitener.T
+        whole[gappy] = filled(incomplete, fit.mean, precision, spread) + fit.mean
+        fit = Ellipsoid.around(whole, floor + spread)
+    return fit
+
+
+def blocks(counted: Bools, count: int) -> list[slice]:
+    """Consecutive runs of rows, each with as many of the counted ones."""
+    rows = np.flatnonzero(counted)
+    starts = [part[0] for part in np.array_split(rows, min(count, len(rows)))]
+    return [slice(*ends) for ends in pairwise([0, *starts[1:], len(counted)])]
+
+
+def thinned(trusted: Bools, width: int) -> Bools:
+    """No more of the trusted rows than a covariance needs. Their neighbours would add little."""
+    share = max(_MOST_FITTED_ROWS, 30 * width) / trusted.sum()
+    return trusted & (np.random.default_rng(0).random(len(trusted)) < share)
+
+
+def shrinkage_for(rows: int, width: int) -> float:
+    """What to add to unit variances when, with a block left out, rows are few for the columns."""
+    enough = rows * (BLOCKS - 1) / BLOCKS >= 1.6 * width + 8
+    return 0.0 if enough else width / (4 * rows)
+
+
+def _inflation(rows: int, width: int) -> float:
+    """By how much a Gaussian fitted to this many rows overstates a new row's squared distance."""
+    return rows / max(rows - width - 2, 1)

@@ -38,6 +38,10 @@ class FileError(CovaryError):
 class MissingExtraError(CovaryError, ImportError):
     """An optional dependency is not installed."""
 
+    @classmethod
+    def of(cls, extra: str) -> "MissingExtraError":
+        return cls(f'this needs an extra; in a covary checkout, run: pip install ".[{extra}]"')
+
 
 def listed(names: Iterable[object], most: int = 8) -> str:
     """Names for a message: quoted, and cut short when there are many."""

@@ -233,7 +233,8 @@ def test_wide_tables(rng, rows, dim, memory):
     truth = sensors(rng, rows, dim, memory)
     table = holes(rng, truth, 0.05)
     filled = covary.fill(table)
-    assert rmse(filled.values, truth, table) < min(0.55, rmse(lines(table), truth, table))
+    error, common = rmse(filled.values, truth, table), truth.mean(axis=1, keepdims=True)
+    assert error < min(1.15 * rmse(common, truth, table), rmse(lines(table), truth, table))
     assert 0.92 < coverage(filled, truth) < 0.98
 
 

@@ -27,9 +27,7 @@ try:
     from dask.delayed import Delayed
     from dask.task_spec import DataNode, Task, TaskRef
 except ImportError as error:
-    raise MissingExtraError(
-        'this needs Dask; in the folder of covary\'s source, run: pip install ".[dask]"'
-    ) from error
+    raise MissingExtraError.of("dask") from error
 
 T = TypeVar("T")
 
@@ -92,7 +90,7 @@ class DaskTable(Table):
 
     @classmethod
     def of(cls, data: Any, as_batch: Callable[[Any], Batch]) -> Self:
-        """From a Dask array, frame or series. Rows are counted first, if Dask does not know them."""
+        """From a Dask array, frame or series. Rows are counted if Dask does not know them."""
         if hasattr(data, "divisions"):
             from dask.dataframe.utils import make_meta, meta_nonempty
 

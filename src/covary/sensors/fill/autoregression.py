@@ -208,7 +208,7 @@ def _shrink(cov: Floats, count: int, unexplained: Floats) -> tuple[Floats, Float
     floor = LEAST_VARIANCE * np.eye(size)
     column = np.arange(size) % dim
     alone = np.where(column[:, None] == column, cov, 0) + floor
-    alone += np.diag((0.25 - cov.diagonal()).clip(0))  # The rows at hand may miss its changes.
+    alone += np.diag(cov.diagonal() < LEAST_VARIANCE)  # A column varies, if not in these rows.
     weight = IMAGINARY_ROWS * size / (IMAGINARY_ROWS * size + count)
     precision_alone = _last_precisions(alone, dim)
     for _ in range(3):

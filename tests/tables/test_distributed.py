@@ -1,0 +1,170 @@
+import os
+import signal
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from distributed import Client, LocalCluster, get_task_stream
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.signal import lfilter
+
+import covary
+from covary.cli import run
+from covary.errors import DataError
+from covary.tables import as_table
+from covary.tables.distributed import DaskTable
+
+UNEVEN = (0, 700, 1, 0, 2, 297, 500, 0)
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    with LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **options) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def client(cluster):
+    with Client(cluster) as client:
+        yield client
+
+
+@pytest.fixture
+def values(rng):
+    values = lfilter([1], [1, -0.9], rng.normal(size=(1500, 4)) + rng.normal(size=(1500, 1)), 0)
+    values[rng.random(values.shape) < 0.05] = np.nan
+    values[690:710, 1] = np.nan  # Across four partitions.
+    return values
+
+
+@pytest.fixture
+def frame(values):
+    times = pd.date_range("2024-01-01", periods=len(values), freq="h", name="time")
+    return pd.DataFrame(values, times, list("abcd")).assign(site="north")
+
+
+def uneven(values):
+    return da.from_array(values, (UNEVEN, (3, 1)))
+
+
+def test_fits_equal_the_local_ones(client, values, rng):
+    weights, complete = rng.random(len(values)), np.nan_to_num(values)
+    for table, answer in [
+        (complete, lambda data: covary.fit(data, weights=weights).cov),
+        (values, lambda data: covary.fit(data).cov),
+        (complete, lambda data: covary.fit(data, robust=True).cov),
+        (complete, lambda data: covary.pca(data, 2).components),
+        (complete, lambda data: covary.regress(data, 0).mean),
+    ]:
+        assert_allclose(answer(uneven(table)), answer(table), rtol=1e-9)
+
+
+def test_lags_cross_the_edges_of_partitions(client, values):
+    local, remote = covary.fill(values), covary.fill(uneven(values))
+    for name in ("values", "lower", "mask"):
+        assert isinstance(getattr(remote, name), da.Array)
+        assert_allclose(getattr(remote, name).compute(), getattr(local, name), atol=1e-9)
+    monitor = covary.Monitor.fit(uneven(values))
+    assert monitor.lags and monitor.limit == pytest.approx(covary.Monitor.fit(values).limit)
+    assert_allclose(monitor.check(uneven(values)).score, monitor.check(values).score)
+
+
+def test_frames_come_back_lazy_with_their_index_and_labels(client, frame):
+    parts = dd.from_pandas(frame, npartitions=5)
+    parts = parts.map_partitions(lambda part: part[abs(part.index.dayofyear - 22) > 10])
+    frame = parts.compute()
+    assert 0 in parts.map_partitions(len).compute().tolist()
+    gaussian, pca = covary.fit(frame), covary.pca(frame, 2)
+    for answer in (gaussian.impute, pca.scores, lambda data: covary.fill(data).values):
+        lazy = answer(parts)
+        assert lazy.divisions == parts.divisions
+        pd.testing.assert_frame_equal(lazy.compute(), answer(frame))
+
+
+def test_per_row_results_wait_and_only_summaries_leave_the_workers(client, rng):
+    rows = da.random.default_rng(0).normal(size=(400_000, 4), chunks=(20_000, 4))
+    with get_task_stream() as stream:
+        gaussian = covary.fit(rows)
+    sizes = {task["key"]: task["nbytes"] for task in stream.data}
+    assert len(sizes) > 20 and max(sizes.values()) >= 640_000
+    moved = client.run(lambda dask_worker: list(dask_worker.transfer_incoming_log))
+    assert not any(
+        size > 20_000
+        for log in moved.values()
+        for each in log
+        for key, size in each["keys"].items()
+        if key in sizes
+    )
+    with get_task_stream() as stream:
+        scores = gaussian.logpdf(rows)
+    assert not stream.data and scores.shape == (400_000,)
+    assert_allclose(scores[:9].compute(), gaussian.logpdf(rows[:9].compute()))
+
+
+def test_the_commands_take_a_scheduler(cluster, frame, tmp_path, capsys):
+    frame.to_csv(path := tmp_path / "rooms.csv")
+    remote = ["--scheduler", cluster.scheduler_address]
+    tasks = cluster.scheduler.n_tasks
+    assert run(["fit", str(path), "-o", str(tmp_path / "model"), *remote]) == 0
+    assert cluster.scheduler.n_tasks > tasks
+    assert_allclose(covary.load(tmp_path / "model").cov, covary.fit(frame).cov)
+    assert run(["fill", str(path), "-o", str(tmp_path / "out.parquet"), *remote]) == 0
+    written = pl.read_parquet(tmp_path / "out.parquet")
+    assert_allclose(written[list("abcd")], covary.fill(frame).values[list("abcd")])
+    assert set(written["site"]) == {"north"}
+
+
+def test_a_worker_killed_during_em_changes_nothing(client, values, monkeypatch):
+    expected, reduce, passes, killed = covary.fit(uneven(values)), DaskTable.reduce, [], []
+
+    def reduce_after_killing(table, *arguments, **options):
+        passes.extend([] if table.lazy else [table])  # EM's steps pass over a table of their own.
+        if len(passes) == 3:
+            holder = max(client.has_what().items(), key=lambda held: len(held[1]))[0]
+            killed.append(client.run(os.getpid, workers=[holder])[holder])
+            os.kill(killed[0], signal.SIGKILL)
+        return reduce(table, *arguments, **options)
+
+    monkeypatch.setattr(DaskTable, "reduce", reduce_after_killing)
+    assert_array_equal(covary.fit(uneven(values)).cov, expected.cov)
+    assert len(killed) == 1
+
+
+@pytest.mark.parametrize("overlap", [(0, 0), (2, 0), (1, 3), (800, 400)])
+def test_every_block_has_its_place_and_its_overlap(overlap):
+    def rows_of(block):
+        return block.start, block.own, block.values[:, 0].tolist()
+
+    table, own = as_table(da.from_array(np.arange(1500.0), (UNEVEN,))), []
+    for start, part, rows in table.map(rows_of, overlap):
+        stop = start + part.stop - part.start
+        assert rows == list(range(max(start - overlap[0], 0), min(stop + overlap[1], 1500)))
+        own += rows[part]
+    assert own == list(range(1500))
+
+
+@pytest.mark.parametrize("scheduler", ["threads", "synchronous"])
+def test_local_schedulers_unknown_lengths_and_single_columns(values, frame, scheduler):
+    rows = uneven(values)
+    with dask.config.set(scheduler=scheduler):
+        assert_allclose(
+            covary.fit(rows[rows[:, 0] > 0]).cov, covary.fit(values[values[:, 0] > 0]).cov
+        )
+        column = covary.fit(dd.from_pandas(frame, npartitions=3)["b"])
+        assert column.columns == ("b",) and column.mean == pytest.approx(frame["b"].mean())
+        assert_allclose(covary.fill(rows[:, 1]).values, covary.fill(values[:, 1]).values)
+        gaussian = covary.fit(values)
+        assert gaussian.logpdf(rows[5]) == gaussian.logpdf(values[5])
+
+
+def test_errors_name_the_row_in_the_whole_table(values):
+    values[1200, 2] = np.inf
+    with pytest.raises(DataError, match="row 1200"):
+        covary.fit(uneven(values))
+    with pytest.raises(DataError, match="empty"):
+        covary.fit(uneven(values)[:0])

@@ -1,0 +1,146 @@
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import covariance, decomposition, discriminant_analysis, linear_model, naive_bayes
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils import estimator_checks
+
+import covary
+import covary.sklearn as ours
+
+
+@pytest.fixture
+def X(rng):
+    return rng.normal(size=(400, 5)) @ (np.eye(5) + 0.4 * rng.normal(size=(5, 5))) + np.arange(5)
+
+
+def assert_same(first, second, names, **tolerance):
+    for name in names.split():
+        assert_allclose(getattr(first, name), getattr(second, name), err_msg=name, **tolerance)
+
+
+@pytest.mark.filterwarnings("ignore:X (has|does not have valid) feature names")
+@pytest.mark.parametrize("name", ours.__all__)
+def test_scikit_learns_own_checks(name):
+    estimator = getattr(ours, name)()
+    results = estimator_checks.check_estimator(estimator, on_skip=None)
+    assert sum(result["status"] == "passed" for result in results) > 35
+    estimator_checks.check_dataframe_column_names_consistency(name, estimator)
+    if hasattr(estimator, "transform"):
+        estimator_checks.check_set_output_transform_pandas(name, estimator)
+        estimator_checks.check_set_output_transform_polars(name, estimator)
+        estimator_checks.check_transformer_get_feature_names_out(name, estimator)
+
+
+@pytest.mark.parametrize("options", [{"n_components": 2, "whiten": True}, {"n_components": 0.9}])
+def test_pca_equals_scikit_learns(X, options):
+    mine, theirs = ours.PCA(**options).fit(X), decomposition.PCA(**options).fit(X)
+    names = "components_ explained_variance_ explained_variance_ratio_ singular_values_ mean_"
+    assert_same(mine, theirs, names + " noise_variance_ n_components_ n_samples_")
+    assert_allclose(scores := mine.transform(X), theirs.transform(X), atol=1e-10)
+    assert_allclose(mine.inverse_transform(scores), theirs.inverse_transform(scores))
+    if not mine.whiten:
+        assert_allclose(mine.score_samples(X), theirs.score_samples(X))
+        assert_allclose(mine.get_precision(), theirs.get_precision())
+
+
+@pytest.mark.parametrize(
+    ("options", "theirs"),
+    [
+        ({}, covariance.EmpiricalCovariance()),
+        ({"assume_centered": True}, covariance.EmpiricalCovariance(assume_centered=True)),
+        ({"shrinkage": 0.1}, covariance.ShrunkCovariance()),
+        ({"shrinkage": "ledoit-wolf"}, covariance.LedoitWolf()),
+        ({"shrinkage": "oas"}, covariance.OAS()),
+    ],
+)
+def test_covariance_equals_scikit_learns(X, options, theirs):
+    mine = ours.Covariance(**options).fit(X)
+    assert_same(mine, theirs.fit(X), "location_ covariance_ precision_")
+    assert_allclose(mine.mahalanobis(X), theirs.mahalanobis(X))
+    assert mine.score(X) == pytest.approx(theirs.score(X))
+    assert mine.error_norm(np.eye(5)) == pytest.approx(theirs.error_norm(np.eye(5)))
+
+
+def test_a_singular_covariance_has_a_pseudo_inverse(X):
+    mine = ours.Covariance().fit(X[:, [0, 1, 1]])
+    assert_allclose(mine.precision_, np.linalg.pinv(mine.covariance_, 1e-10), atol=1e-10)
+
+
+def test_graphical_lasso_equals_scikit_learns(X):
+    theirs = covariance.GraphicalLasso(0.2, tol=1e-9, enet_tol=1e-12).fit(X)
+    assert_same(ours.GraphicalLasso(0.2, tol=1e-12).fit(X), theirs, "precision_", atol=1e-5)
+
+
+def test_the_regressor_agrees_with_bayesian_ridge_on_standardised_columns(X, rng):
+    X = StandardScaler().fit_transform(X)
+    y = X @ np.arange(5) + 3 + rng.normal(size=400)
+    mine, theirs = ours.BayesianRegressor().fit(X, y), linear_model.BayesianRidge().fit(X, y)
+    assert_same(mine, theirs, "coef_ intercept_ alpha_ lambda_ sigma_", rtol=0.01)
+    assert_allclose(mine.predict(X, True), theirs.predict(X, return_std=True), atol=0.01)
+
+
+@pytest.mark.parametrize("priors", [None, [0.2, 0.8]])
+@pytest.mark.parametrize(
+    ("kind", "peer"),
+    [
+        ("full", discriminant_analysis.QuadraticDiscriminantAnalysis),
+        ("shared", discriminant_analysis.LinearDiscriminantAnalysis),
+        ("diagonal", naive_bayes.GaussianNB),
+    ],
+)
+def test_the_classifier_agrees_with_its_peers(X, rng, kind, peer, priors):
+    y = np.where(X[:, 0] + rng.normal(size=400) > 0.5, "high", "low")
+    mine = ours.GaussianClassifier(covariance_type=kind, shrinkage=0, priors=priors).fit(X, y)
+    theirs = peer(priors=priors).fit(X, y)
+    assert_allclose(mine.predict_proba(X), theirs.predict_proba(X), atol=0.005)  # Divisors differ.
+    assert_allclose(mine.means_, [X[y == name].mean(axis=0) for name in mine.classes_])
+
+
+def test_the_detector_finds_planted_rows(X):
+    X[:20, 0] += 15
+    X[25, 1] = np.nan
+    labels = ours.OutlierDetector(contamination=0.05).fit_predict(X)
+    assert_array_equal(np.flatnonzero(labels < 0), np.arange(20))
+
+
+@pytest.mark.parametrize("rows", [400, 6, 4])
+def test_the_imputer_gives_conditional_means_however_few_the_rows(X, rows):
+    X = X[:rows]
+    X[np.arange(4), np.arange(4)] = np.nan
+    expected = covary.fit(X, shrinkage=None if rows == 400 else "oas").impute(X)
+    assert_allclose(ours.Imputer().fit_transform(X), expected)
+
+
+def test_a_pipeline_in_a_parallel_grid_search_with_frames(X, rng):
+    y = (X - X.mean(axis=0)) @ np.linalg.eigh(np.cov(X.T))[1][:, 1] > 0  # The fourth component.
+    frame = pd.DataFrame(X, columns=list("abcde")).mask(rng.random(X.shape) < 0.02)
+    pipeline = make_pipeline(ours.Imputer(), ours.PCA(), ours.GaussianClassifier())
+    pipeline.set_output(transform="pandas")
+    search = GridSearchCV(pipeline, {"pca__n_components": [1, 4]}, cv=2, n_jobs=2).fit(frame, y)
+    assert search.best_params_ == {"pca__n_components": 4} and search.best_score_ > 0.85
+    assert list(search.best_estimator_[:2].transform(frame)) == ["pca0", "pca1", "pca2", "pca3"]
+
+
+def test_a_missing_extra_gives_the_command_that_installs_it():
+    script = """
+import importlib, sys
+sys.modules["sklearn"] = sys.modules["dask"] = None
+for name in ("covary.sklearn", "covary.tables.distributed"):
+    try:
+        importlib.import_module(name)
+    except ImportError as error:
+        print(type(error).__name__, error)
+"""
+    printed = subprocess.check_output([sys.executable, "-c", script], text=True).splitlines()
+    assert [line.split()[0] for line in printed] == ["MissingExtraError"] * 2
+    assert [line.split("run: ")[1] for line in printed] == [
+        'pip install ".[sklearn]"',
+        'pip install ".[dask]"',
+    ]

@@ -79,7 +79,7 @@ def compiling_note() -> Iterator[None]:
     with ExitStack() as stack:
 
         class FirstKernel(MetaPathFinder):
-            def find_spec(self, name: str, *_: object) -> None:  # type: ignore[override]
+            def find_spec(self, name: str, *_: object) -> None:
                 if name == "covary.kernels.jit":
                     _listen_to_numba(stack)
 

@@ -133,7 +133,7 @@ def column_names(
     if at and len(block[at - 1]) == len(names) and len({*names, ""}) <= len(names):
         # The row above names groups of columns, or the columns that are blank here.
         repeats = len(set(names) - {""}) < filled(names)
-        groups = accumulate(block[at - 1], lambda last, cell: cell or last)
+        groups: Iterable[str] = accumulate(block[at - 1], lambda last, cell: cell or last)
         names = [
             f"{group} {name}".strip() if repeats else name or own
             for group, own, name in zip(groups, block[at - 1], names, strict=True)

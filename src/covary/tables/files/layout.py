@@ -70,7 +70,8 @@ def find_layout(chunk: bytes, options: Options, name: str) -> Layout:
 
 def _sample(chunk: bytes, skip: int) -> dict[int, str]:
     """The first lines that are not blank, by number. A quoted line break joins two lines."""
-    lines, size, unclosed = {}, 0, ""
+    lines: dict[int, str] = {}
+    size, unclosed = 0, ""
     text = io.TextIOWrapper(io.BytesIO(chunk), "utf-8-sig")
     for number, line in islice(enumerate(text), skip, None):
         if "\0" in line and not lines:

@@ -34,7 +34,7 @@ def follow(path: FilePath, **options: Any) -> Iterator[pl.DataFrame]:
     name = "standard input" if path == "-" else str(path)
     if chosen.pivot is not None:
         raise ParameterError("a live stream cannot be pivoted; save it to a file first")
-    opened = nullcontext(sys.stdin.buffer) if path == "-" else Path(path).open("rb")
+    opened = nullcontext(sys.stdin.buffer) if path == "-" else Path(path).open("rb")  # noqa: SIM115
     with opened as stream, streams.unpacked(stream, name, chosen.encoding) as text:
         read = (
             (lambda size: _arrived(stream, size)) if text is stream else lambda _: text.readline()

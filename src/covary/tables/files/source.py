@@ -24,7 +24,7 @@ from covary.tables.files.parts import Part
 from covary.tables.files.text_table import TextTable
 from covary.typing import FilePath
 
-AT_ONCE_BYTES = 128 << 20
+_AT_ONCE_BYTES = 128 << 20
 _HEAD_BYTES = 1 << 20
 _PART_CELLS = 6 << 20
 _FORMATS = {b"PAR1": "parquet", b"ARROW1": "arrow", b"\xff" * 4: "arrow stream"}
@@ -92,14 +92,12 @@ class Source:
     def _text(
         self, stream: IO[bytes], options: Options, name: str, unit: str, verbatim: bool
     ) -> Iterator[Part]:
-        if isinstance(stream, io.BufferedReader) and not verbatim:
-            path = Path(stream.name)
-            if _HEAD_BYTES < path.stat().st_size <= AT_ONCE_BYTES:
-                text = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
-                head = text[: text.rfind(b"\n", 0, _HEAD_BYTES) + 1]
-                if streams.count(head, b"\n") > 8 + (options.skip or 0):
-                    if part := self._table(head, options, name, unit).at_once(path, text):
-                        return iter([part])
+        if not verbatim and (text := _mapped(stream)):
+            head = text[: text.rfind(b"\n", 0, _HEAD_BYTES) + 1]
+            if streams.count(head, b"\n") > 8 + (options.skip or 0):
+                table = self._table(head, options, name, unit)
+                if part := table.at_once(Path(stream.name), text):
+                    return iter([part])
         chunks = streams.read_ahead(streams.file_chunks(stream, name))
         first = next(chunks)
         table = self._table(first[0], options, name, unit)
@@ -123,7 +121,7 @@ class Source:
             # Mapping afresh lets go of the pages that have been read.
             rows = np.load(path, mmap_mode="r")[start : start + step]
             rows = np.array(rows, rows.dtype.newbyteorder("="), order="F")
-            if self.named:
+            if rows.dtype.names:
                 yield pl.DataFrame({name: rows[name] for name in rows.dtype.names})
             else:
                 rows = rows[:, None] if rows.ndim == 1 else rows
@@ -135,6 +133,14 @@ class Source:
         shutil.copyfileobj(stream, copy)
         copy.flush()
         return Path(copy.name)
+
+
+def _mapped(stream: IO[bytes]) -> mmap.mmap | None:
+    """The text of a plain file, if it is of a size to be parsed at once."""
+    plain = isinstance(stream, io.BufferedReader)
+    if plain and _HEAD_BYTES < Path(stream.name).stat().st_size <= _AT_ONCE_BYTES:
+        return mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
+    return None
 
 
 def _typed(path: Path, kind: str, columns: Sequence[str] | None) -> Iterator[pl.DataFrame]:

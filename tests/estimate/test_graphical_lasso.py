@@ -126,8 +126,24 @@ def test_the_chosen_penalty_recovers_a_chain(rng, rows, dim, gaps):
     assert len(pairs(graphical_lasso(table)) ^ {(j, j + 1) for j in range(dim - 1)}) <= dim // 20
 
 
-def test_the_chosen_penalty_links_nothing_in_noise(rng):
-    assert not pairs(graphical_lasso(rng.standard_normal((200, 30))))
+@pytest.mark.parametrize("gaps", [0, [0.9, 0.7, 0.5] + [0] * 12])
+def test_the_chosen_penalty_links_nothing_in_noise(rng, gaps):
+    table = rng.standard_normal((1000, 15))
+    assert not pairs(graphical_lasso(np.where(rng.random(table.shape) < gaps, np.nan, table)))
+
+
+def test_the_chosen_graph_is_refitted_so_its_edges_keep_their_strength(rng):
+    table = chain(rng, 2000, 30, 0.95)
+    fitted, corr = graphical_lasso(table), np.corrcoef(table.T)
+    assert pairs(fitted) == {(j, j + 1) for j in range(29)}
+    assert_allclose(fitted.corr.diagonal(1), corr.diagonal(1) - 0.1 / np.sqrt(2000), atol=1e-4)
+    best = min(graphical_lasso_path(table), key=lambda point: point.score)
+    assert pairs(best.gaussian) >= pairs(fitted)
+
+
+def test_edges_that_the_lasso_cannot_keep_out_are_pruned(rng):
+    walk = rng.standard_normal((2000, 12)).cumsum(axis=1)
+    assert pairs(graphical_lasso(walk)) == {(j, j + 1) for j in range(11)}
 
 
 def test_gaps_are_fitted_by_likelihood_even_where_it_has_no_maximum(rng):
@@ -201,5 +217,6 @@ def test_riboflavin_has_far_more_columns_than_rows(data_dir):
     (point,) = graphical_lasso_path(genes, [0.9])
     assert point.gap <= 1e-7 * 4088
     assert point.gaussian.rank == 4088
+    assert 500 < len(graphical_lasso(genes).edges()) < 5000
     assert np.isfinite(point.gaussian.logpdf(genes)).all()
     assert_allclose(point.gaussian.std, genes.to_numpy().std(axis=0), rtol=1e-3)

@@ -45,7 +45,7 @@ def graph(
         output.guard(path, file, overwrite=overwrite)
 
     from covary import plot
-    from covary.estimate.graphical_lasso import best_on, graphical_lasso_path
+    from covary.estimate.graphical_lasso import best_graph, graphical_lasso_path
     from covary.tables import as_table
 
     table = as_table(reader.scan(file), weights)
@@ -56,10 +56,11 @@ def graph(
 
         output.note("Linking residuals, since unrelated series share slow swings (see --levels).")
         table = residuals_of(table)
-    point = best_on(graphical_lasso_path(table, None if penalty is None else [penalty]))
+    point = best_graph(table) if penalty is None else graphical_lasso_path(table, [penalty])[0]
     edges = point.gaussian.edges()
 
-    heading = f"{len(edges):,} edges among {table.dim:,} columns, at penalty {point.penalty:.3g}"
+    heading = f"{len(edges):,} edges among {table.dim:,} columns"
+    heading += f", {'pruned from' if penalty is None else 'at'} penalty {point.penalty:.3g}"
     figures = {heading: plot.network(point.gaussian)}
     plot.write_page(out, figures, f"Direct dependencies in {Path(file).name}")
     if save:

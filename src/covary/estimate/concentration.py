@@ -1,4 +1,4 @@
-"""The search for the rows whose covariance has the least determinant.
+"""The search for rows whose covariance has a small determinant.
 
 A concentration step fits some rows and then takes those nearest to that fit, which never raises
 the determinant (Rousseeuw and Van Driessen, 1999). The steps find only a local minimum, so it is
@@ -47,7 +47,8 @@ class Ellipsoid(NamedTuple):
         mean = np.ones(len(rows)) @ rows / len(rows)
         centred = rows - mean
         cov = (centred.T @ centred + spread) / len(rows)
-        root = np.linalg.cholesky(cov + np.diag(_LEAST_VARIANCE * (1 + cov.diagonal())))
+        floor = np.diag(_LEAST_VARIANCE * (1 + cov.diagonal()))
+        root = np.asarray(np.linalg.cholesky(cov + floor), np.float64)
         inverse = invert_lower(root)
         return cls(mean, cov, Dense(Factor(root, np.arange(len(cov)), inverse)), inverse.T)
 
@@ -99,7 +100,8 @@ class Units(NamedTuple):
 
     def standardise(self, values: Floats) -> Floats:
         with np.errstate(over="ignore"):
-            rows = np.subtract(values, self.centre, order="C") / self.scale
+            rows = np.subtract(values, self.centre, order="C")
+            rows /= self.scale
         return np.asarray(np.clip(rows, -_FURTHEST, _FURTHEST, out=rows))
 
 
@@ -163,12 +165,10 @@ def _better(held: Subset, rival: Subset) -> Subset:
     On heavy-tailed data, trimming the tails of every column can lower the determinant more than
     dropping a biased sensor's rows does, though those rows spoil the fit far more.
     """
-    relative = held.fit.form.root().T @ rival.fit.whitener
-    squeezes = np.linalg.eigvalsh(relative.T @ relative)  # Held's variances over the rival's.
-    if squeezes[-1] * squeezes[0] > _CLEARLY:
-        return rival
-    if squeezes[-1] * squeezes[0] < 1 / _CLEARLY:
-        return held
+    spreads = np.linalg.svd(held.fit.form.whiten(rival.fit.form.root().T), compute_uv=False)
+    stretch_over_squeeze = (spreads[0] * spreads[-1]) ** 2  # Of the rival's variances, by held's.
+    if not 1 / _CLEARLY < stretch_over_squeeze < _CLEARLY:
+        return held if stretch_over_squeeze > 1 else rival
     return rival if rival.fit.form.logdet < held.fit.form.logdet - _SETTLED else held
 
 
@@ -236,7 +236,7 @@ def _medians(values: Floats) -> Floats:
     """Each column's median, gaps aside; zero for an empty column."""
     ordered, counts = np.sort(values.T, axis=1), (~np.isnan(values)).sum(axis=0)
     low, high = ordered[np.arange(len(ordered)), [(counts - 1) // 2, counts // 2]]
-    return np.nan_to_num(low / 2 + high / 2)
+    return np.asarray(np.nan_to_num(low / 2 + high / 2))
 
 
 def _as_rare(distances: Floats, freedom: Floats, rank: float) -> Floats:

@@ -3,14 +3,16 @@
 import contextlib
 import math
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg.lapack import dpotrf
 
 from covary.errors import ConvergenceError, DataError, ParameterError
+from covary.estimate.columns import ColumnMoments
+from covary.estimate.graphical_lasso_evidence import Evidence
 from covary.estimate.graphical_lasso_solver import Solution, solve
 from covary.estimate.shrinkage import shrunk_moments
 from covary.estimate.summary import complete_moments, summarize
@@ -23,10 +25,10 @@ from covary.gaussian.dependence import require_full_rank
 from covary.moments import Moments
 from covary.progress import track
 from covary.tables import Table, as_table
-from covary.threads import single_threaded_blas
 from covary.typing import Data
 
-_PATH_RATIO = 0.87
+_PATH_RATIO = 0.88
+_MOST_PENALTIES = 70
 
 
 class PathPoint(NamedTuple):
@@ -55,14 +57,15 @@ def graphical_lasso(
 
     Args:
         data: Any table, its `Moments`, or a `Gaussian`.
-        penalty: The larger, the fewer edges. By default, that of the best graph on the path.
+        penalty: The larger, the fewer edges. By default the graph is chosen by extended BIC,
+            and then refitted so that its edges keep their strength.
         standardize: S is the correlation matrix, so that units don't matter; else the covariance.
         weights: How often each row counts: an array, or the name of a column.
         tolerance: The duality gap to stop at, per column.
     """
-    problem = _Problem(data, weights, standardize, tolerance)
     if penalty is None:
-        return best_on(problem.path(None)).gaussian
+        return best_graph(data, standardize, weights=weights, tolerance=tolerance).gaussian
+    problem = _Problem(data, weights, standardize, tolerance)
     return problem.gaussian(problem.solve(_checked(penalty)))
 
 
@@ -78,19 +81,47 @@ def graphical_lasso_path(
 
     By default the penalties fall from the one that leaves no edge, to well past the best score.
     """
-    if penalties is None:
-        return list(_Problem(data, weights, standardize, tolerance).path(None))
-    if not isinstance(penalties, Iterable):
+    if not isinstance(penalties, Iterable | None):
         raise ParameterError(f"penalties is {penalties!r}; give a list of them")
-    wanted = [_checked(penalty) for penalty in penalties]
-    path = _Problem(data, weights, standardize, tolerance).path(sorted(set(wanted), reverse=True))
-    points = {point.penalty: point for point in path}
-    return [points[penalty] for penalty in wanted]
+    wanted = None if penalties is None else [_checked(penalty) for penalty in penalties]
+    problem = _Problem(data, weights, standardize, tolerance)
+    path = problem.path(None if wanted is None else sorted(set(wanted), reverse=True))
+    points = {step.penalty: problem.point(*step) for step in path}
+    return [points[penalty] for penalty in wanted or points]
 
 
-def best_on(path: Iterable[PathPoint]) -> PathPoint:
-    """The lowest score. Of equal graphs, the one with the least penalty is the least biased."""
-    return min(path, key=lambda point: (point.score, point.penalty))
+def best_graph(
+    data: Data, standardize: bool = True, *, weights: Any = None, tolerance: float = 1e-7
+) -> PathPoint:
+    """The best graph that pruning makes of the default path, refitted on its edges.
+
+    A penalty large enough to keep false edges out also weakens the true ones. The refit undoes
+    that: its penalty is a tenth of a correlation's standard error, just enough for it to exist.
+    """
+    problem = _Problem(data, weights, standardize, tolerance)
+    evidence, path = problem.evidence, problem.path(None)
+    best = last = next(path)
+    for last in path:
+        best = min(best, last, key=lambda step: step.score)
+
+    def pruned(step: _Step) -> _Step:
+        precision = evidence.pruned(step.solution.precision)
+        solution = step.solution._replace(precision=precision)
+        return _Step(step.penalty, solution, evidence.score(precision))
+
+    if last.solution.edges:
+        # The densest graph has the weak edges too, and once pruned it often beats the best.
+        best = min(map(pruned, [best] if best is last else [best, last]), key=lambda s: s.score)
+        reach = np.full(len(problem.corr), math.sqrt(evidence.noise / 10))
+        refitted = solve(problem.corr, reach, tolerance, best.solution, confined=True)
+        best = best._replace(solution=refitted)
+    return problem.point(*best)
+
+
+class _Step(NamedTuple):
+    penalty: float
+    solution: Solution
+    score: float
 
 
 class _Problem:
@@ -99,9 +130,9 @@ class _Problem:
     def __init__(self, data: Data, weights: Any, standardize: bool, tolerance: float) -> None:
         if not tolerance > 0:
             raise ParameterError(f"the tolerance is {tolerance}; it must be positive")
-        if not isinstance(data, Gaussian | Moments):
-            require_dense((table := as_table(data, weights)).dim)
-            data = _moments_of(table)
+        self.table = None if isinstance(data, Gaussian | Moments) else as_table(data, weights)
+        if self.table is not None:
+            data = moments_of(self.table)
         elif weights is not None:
             raise ParameterError("weights need rows, and this is a summary of rows")
         self.columns, self.mean, self.tolerance = data.columns, data.mean, tolerance
@@ -133,65 +164,57 @@ class _Problem:
             return Gaussian.from_form(self.mean, with_constants(inner, self.varying), self.columns)
         return Gaussian.from_form(self.mean, independent(np.zeros(len(self.mean))), self.columns)
 
-    def path(self, penalties: list[float] | None) -> Iterator[PathPoint]:
-        solution, best_score, best_count = None, math.inf, 0
+    def point(self, penalty: float, solution: Solution, score: float) -> PathPoint:
+        return PathPoint(penalty, self.gaussian(solution), solution.edges, solution.gap, score)
+
+    def path(self, penalties: list[float] | None) -> Iterator[_Step]:
+        solution, best_score, best_edges = None, math.inf, 0
         for penalty in track(self._grid() if penalties is None else penalties, "Trying penalties"):
             solution = self.solve(penalty, solution)
-            count = (solution.precision.nnz - len(self.corr)) // 2
-            score = self._score(solution.precision)
-            yield PathPoint(penalty, self.gaussian(solution), count, solution.gap, score)
+            score = math.nan if self.rows is None else self.evidence.score(solution.precision)
+            yield _Step(penalty, solution, score)
             if score <= best_score:
-                best_score, best_count = score, count
-            elif penalties is None and count > 2 * best_count + len(self.corr):
+                best_score, best_edges = score, solution.edges
+            elif penalties is None and solution.edges > 2 * best_edges + max(len(self.corr), 500):
                 return  # Denser graphs cost far more to fit, and no longer stand a chance.
 
-    def _grid(self) -> list[float]:
-        """From the penalty that leaves no edge, down to the noise in a correlation."""
+    @cached_property
+    def evidence(self) -> Evidence:
         if self.rows is None:
             raise ParameterError(
                 "choosing a penalty needs the number of rows, which a Gaussian does not keep; "
                 "give a penalty, or pass the rows or their Moments"
             )
-        if self.rows < 3:
+        if self.table is None:
+            return Evidence(self.corr, self.rows, np.ones(len(self.corr)))
+        seen = ColumnMoments.of(self.table).weight[self.varying] / self.rows
+        return Evidence(self.corr, self.rows, seen)
+
+    def _grid(self) -> list[float]:
+        """From the penalty that leaves no edge down to the noise.
+
+        Steps are even in log atanh, so that they are fine among strong correlations, where a small
+        one lets in many edges.
+        """
+        units, evidence = self.units, self.evidence
+        if evidence.rows < 3:
             raise DataError(
                 f"choosing a penalty needs at least 3 rows, and their weights add up to "
-                f"{self.rows:g}; give a penalty"
+                f"{evidence.rows:g}; give a penalty"
             )
-        if len(self.corr) < 2:
+        if len(units) < 2:
             return [1.0]
-        units = self.units
-        top = max(
-            np.abs(self.corr[j, :j] * units[:j]).max() * units[j] for j in range(1, len(units))
-        )
-        bottom = np.median(units) ** 2 * max(self.rows**-0.5, 1e-3)
-        top = max(top * (1 + 1e-12), bottom)
-        steps = min(math.ceil(math.log(bottom / top, _PATH_RATIO)), 60)
-        return [float(penalty) for penalty in np.geomspace(top, bottom, steps + 1)]
-
-    def _score(self, precision: sparse.csr_array) -> float:
-        """The extended BIC of each column's least-squares regression on its neighbours, summed.
-
-        Refitting judges the graph itself. The penalised likelihood would favour false edges, as
-        the small penalties that admit them also shrink the true ones less.
-        """
-        if self.rows is None:
-            return math.nan
-        dim, score = len(self.corr), 0.0
-        with single_threaded_blas():
-            for j in np.flatnonzero(np.diff(precision.indptr) > 1):
-                linked = precision.indices[precision.indptr[j] : precision.indptr[j + 1]]
-                order = np.append(np.sort(linked[linked != j]), j)
-                degree = len(order) - 1
-                # The small ridge gives a duplicated column a large gain, not an infinite one.
-                block = self.corr[order[:, None], order] + 1e-10 * np.eye(len(order))
-                unexplained = dpotrf(block)[0][-1, -1] ** 2
-                score += max(self.rows - 2 - degree, 0) * math.log(unexplained)
-                score += degree * (math.log(self.rows) + 2 * math.log(dim))
-        return score
+        rows = (np.abs(self.corr[j, :j] * units[:j]) * units[j] for j in range(1, len(units)))
+        bottom, ceiling = evidence.noise * np.median(units) ** 2, units.max() ** 2
+        top = max(max(row.max() for row in rows) * (1 + 1e-12), bottom)
+        high, low = np.arctanh(np.minimum(np.array([top, bottom]) / ceiling, 0.995))
+        steps = min(math.ceil(math.log(low / high, _PATH_RATIO)), _MOST_PENALTIES)
+        return [float(top), *(ceiling * np.tanh(np.geomspace(high, low, steps + 1)[1:])).tolist()]
 
 
-def _moments_of(table: Table) -> Moments:
+def moments_of(table: Table) -> Moments:
     """By maximum likelihood, or with shrinkage inside EM where the rows are too few for that."""
+    require_dense(table.dim)
     moments = complete_moments(table)
     if not moments.incomplete:
         return moments

@@ -5,7 +5,7 @@ maximises log det W over the W with S's diagonal and |W_ij - S_ij| <= penalty_ij
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -16,11 +16,12 @@ from covary.kernels.graphical_lasso import Sparse, pull_into_bounds, squared_res
 from covary.threads import thread_map
 from covary.typing import Floats, Ints
 
-MOST_SWEEPS = 2_000
+MOST_SWEEPS = 10_000
+_PATIENCE = 200
 _GROUP_COLUMNS = 128  # Small components are solved side by side, to share the cost of a call.
 _ROUNDING = 1e-15
 _POLISHED_GAP = 1e-16
-_POLISHING_CELLS = 300_000
+_POLISHING_WORK = 500_000
 
 
 class Solution(NamedTuple):
@@ -30,46 +31,61 @@ class Solution(NamedTuple):
     gap: float
     """A bound on how far the objective is above its minimum."""
 
+    @property
+    def edges(self) -> int:
+        return int(self.precision.nnz - len(self.model)) // 2
+
 
 def solve(
-    sample: Floats, reach: Floats, tolerance: float, start: Solution | None = None
+    sample: Floats,
+    reach: Floats,
+    tolerance: float,
+    start: Solution | None = None,
+    *,
+    confined: bool = False,
 ) -> Solution:
-    """Solve for penalty_ij = reach_i reach_j, to a gap of `tolerance` per column."""
+    """Solve for penalty_ij = reach_i reach_j, to a gap of `tolerance` per column.
+
+    If `confined`, there may be edges only where `start` has them.
+    """
     dim = len(sample)
-    groups = _independent_groups(sample, reach)
-    if len(groups) == 1:
-        model = np.eye(dim) if start is None else start.model.copy()
-        return _descend(sample, reach, tolerance, model, start and start.precision)
+    groups = _components(start.precision if start and confined else _strong_pairs(sample, reach))
+    model = np.zeros((dim, dim)) if len(groups) > 1 else None
 
-    model = np.zeros((dim, dim))
+    def solve_group(members: Ints) -> Solution:
+        square: Any = ... if model is None else np.ix_(members, members)
+        target, own_reach = sample[square], reach[members]
+        guess = np.eye(len(members)) if start is None else np.array(start.model[square])
+        edges = None if start is None else start.precision[members][:, members]
+        pull_into_bounds(target, guess, own_reach)
+        if edges is not None and confined:
+            target = np.where((edges != 0).toarray(), target, np.nan)
+        solution = _descend(target, own_reach, tolerance, guess, edges)
+        if model is not None:
+            model[square] = solution.model
+        return solution
 
-    def solve_group(members: Ints) -> tuple[sparse.csr_array, float]:
-        square = np.ix_(members, members)
-        part = _descend(
-            sample[square],
-            reach[members],
-            tolerance,
-            np.eye(len(members)) if start is None else start.model[square],
-            start and start.precision[members][:, members],
-        )
-        model[square] = part.model
-        return part.precision, part.gap
-
-    precisions, gaps = zip(*thread_map(solve_group, groups), strict=True)
+    parts = list(thread_map(solve_group, groups))
+    if model is None:
+        return parts[0]
     places = np.argsort(np.concatenate(groups))
-    precision = sparse.block_diag(precisions, "csr")[places][:, places]
-    return Solution(precision, model, sum(gaps))
+    precision = sparse.block_diag([part.precision for part in parts], "csr")[places][:, places]
+    return Solution(precision, model, sum(part.gap for part in parts))
 
 
-def _independent_groups(sample: Floats, reach: Floats) -> list[Ints]:
-    """The solution has no edge between components of the graph |S_ij| > penalty_ij."""
+def _strong_pairs(sample: Floats, reach: Floats) -> sparse.csr_array:
+    """The graph |S_ij| > penalty_ij. The solution has no edge between its components."""
     strips = [slice(row, row + _GROUP_COLUMNS) for row in range(0, len(sample), _GROUP_COLUMNS)]
     links = [
         np.flatnonzero(np.abs(sample[rows]) > reach[rows, None] * reach) + rows.start * len(sample)
         for rows in strips
     ]
     pairs = np.divmod(np.concatenate(links), len(sample))
-    graph = sparse.csr_array((np.ones(len(pairs[0])), pairs), sample.shape)
+    return sparse.csr_array((np.ones(len(pairs[0])), pairs), sample.shape)
+
+
+def _components(graph: sparse.csr_array) -> list[Ints]:
+    """The connected components, largest first, with the small ones gathered into groups."""
     _, labels = connected_components(graph, directed=False)
     sizes = np.bincount(labels)
     by_size = np.argsort(sizes, kind="stable")
@@ -84,27 +100,26 @@ def _descend(
     dim = len(sample)
     old, new = _regressions(dim, start), _regressions(dim, None)
     diagonal = np.empty(dim)
-    pull_into_bounds(sample, model, reach)
     accuracy = 0.02 * min(1.0, reach.min() ** 2)
-    gap, gap_per_change = math.inf, 0.3
+    gap_per_change, least_change, since = 0.3, math.inf, 0
     for done in range(MOST_SWEEPS):
-        change = sweep(sample, model, reach, old, new, diagonal, accuracy)
-        if not (diagonal > 0).all():
+        # The slower a problem proves to be, the more it gains from over-relaxation.
+        overshoot = min(max(done - 2, 0) / (done + 9), 0.97)
+        change = sweep(sample, model, reach, old, new, diagonal, accuracy, overshoot)
+        least_change, since = min((least_change, since), (change, done))
+        if not (diagonal > 0).all() or done > since + _PATIENCE:
             break
         old, new = new, old
         # A regression need only be a little more exact than the matrix that it is fitted to.
         accuracy = max(min(accuracy * 0.9, 0.2 * math.sqrt(change) / dim), _ROUNDING)
         # While sweeps cost next to nothing, they go on for digits that nobody asked for.
-        polishing = done < min(100, _POLISHING_CELLS // dim**2)
+        polishing = done < min(100, _POLISHING_WORK // (dim**2 + old[0][-1] ** 2 // dim))
         goal = dim * (min(tolerance, _POLISHED_GAP) if polishing else tolerance)
         if change * gap_per_change <= goal or done % 20 == 19:
             precision = _symmetric_precision(old, diagonal)
-            last_gap, gap = gap, _duality_gap(sample, model, reach, precision)
-            stalled = accuracy == _ROUNDING and gap >= last_gap
-            if gap <= (dim * tolerance if stalled else goal):
+            gap = _duality_gap(sample, model, reach, precision)
+            if gap <= goal:
                 return Solution(precision, model, gap)
-            if stalled:
-                break
             gap_per_change = min(gap, 1.0) / max(change, 1e-300)
     raise ConvergenceError(
         f"the graphical lasso could not prove a duality gap of {tolerance:g} per column, as the "

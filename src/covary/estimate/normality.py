@@ -73,8 +73,8 @@ def normality(data: Data, *, weights: Any = None) -> Normality:
 
 def _with_drawn_fills(table: Table, gaussian: Gaussian) -> Table:
     def filled(block: Block) -> tuple[Floats, Floats]:
-        weights = 1.0 * ~np.isnan(block.values).all(axis=1)
-        weights *= 1.0 if block.weights is None else block.weights
+        empty = np.isnan(block.values).all(axis=1)
+        weights = np.where(empty, 0.0, 1.0 if block.weights is None else block.weights)
         return gaussian.impute(block.values, draws=1, seed=block.start)[0], weights
 
     return table.derive(filled, table.columns)

@@ -49,21 +49,25 @@ def without_outliers(table: Table | Moments, robust: bool | float) -> Trimmed:
             f"there are {count}; use fewer columns, or shrinkage instead"
         )
     size = max(math.ceil(round(share * count, 6)), (count + varying + 1) // 2)
-    trusted, fit, distances = concentrate(rows, size)
-
-    rank = max(round(fit.freedom.sum()), 1)
-    scale = np.median(distances) / chdtri(rank, 0.5)
-    # The law of a new row's distance from a fit to `size` rows. It tends to chi-square.
-    spare = max(size - rank, 1)
-    limit = scale * fdtri(rank, spare, KEPT_SHARE) * rank * (size + 1) / spare
-    limit = max(limit, distances[trusted].max() * (1 + 1e-6), 1.0)
+    raw = concentrate(rows, size)
+    rank = max(round(raw.fit.freedom.sum()), 1)
+    limit = _limit(raw.distances, size, rank)
 
     def reweighted(block: Block) -> tuple[Floats, Floats]:
-        near = fit.distances(units.standardise(block.values)) <= limit
-        return block.values, near * (1.0 if block.weights is None else block.weights)
+        near = raw.fit.distances(units.standardise(block.values)) <= limit
+        return block.values, np.where(near, 1.0 if block.weights is None else block.weights, 0.0)
 
     inflation = KEPT_SHARE / chdtr(rank + 2, chdtri(rank, 1 - KEPT_SHARE))
     return Trimmed(table.derive(reweighted, table.columns), float(inflation))
+
+
+def _limit(distances: Floats, size: int, rank: int) -> float:
+    """The squared distance up to which rows are kept. At least `size` rows are."""
+    # The law of a new row's distance from a fit to `size` rows, which tends to chi-square.
+    spare = max(size - rank, 1)
+    quantile = fdtri(rank, spare, KEPT_SHARE) * rank * (size + 1) / spare
+    scale = np.median(distances) / chdtri(rank, 0.5)
+    return float(max(scale * quantile, np.sort(distances)[size - 1] * (1 + 1e-6), 1.0))
 
 
 def _sample(table: Table) -> Floats:
@@ -73,13 +77,14 @@ def _sample(table: Table) -> Floats:
     """
 
     def weights_of(block: Block) -> Floats:
-        present = ~np.isnan(block.values).all(axis=1)
-        return np.asarray(present * (1.0 if block.weights is None else block.weights))
+        present = ~np.isnan(block.values[:, 0])
+        present[~present] = ~np.isnan(block.values[~present]).all(axis=1)
+        return np.where(present, 1.0 if block.weights is None else block.weights, 0.0)
 
     def totals(block: Block) -> list[tuple[int, float, int, bool]]:
         block.require_finite(table.columns)
         weights = weights_of(block)
-        return [(block.start, weights.sum(), np.count_nonzero(weights), not (weights % 1).any())]
+        return [(block.start, weights.sum(), (weights > 0).sum(), not (weights % 1).any())]
 
     starts, weights, counts, whole = zip(*table.reduce(totals), strict=True)
     edges = np.cumsum([0, *weights])

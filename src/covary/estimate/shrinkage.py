@@ -18,7 +18,7 @@ Shrinkage: TypeAlias = float | Literal["ledoit-wolf", "oas"] | None
 
 
 def shrink(cov: Floats, intensity: float, standardize: bool) -> Floats:
-    """(1 - intensity) S + intensity T, where T is S's diagonal, or else its mean variance times I."""
+    """(1 - intensity) S + intensity T, where T is S's diagonal, or else I times its mean."""
     variances = cov.diagonal()
     shrunk = (1 - intensity) * cov
     spread = variances if standardize else shrunk.diagonal() + intensity * variances.mean()

@@ -1,8 +1,9 @@
 """Block coordinate descent for the graphical lasso, on the correlation scale.
 
 `sample` is the correlation matrix S and `model` the estimate W, which stays positive definite.
-Entry (i, j) has the penalty `reach[i] * reach[j]`. A sweep regresses each column on the others by
-the lasso, and keeps the regressions as the three arrays of a compressed sparse row matrix.
+Entry (i, j) has the penalty `reach[i] * reach[j]`, and can have no edge if it is NaN in `sample`.
+A sweep regresses each column on the others by the lasso, and keeps the regressions as the three
+arrays of a compressed sparse row matrix.
 """
 
 import numpy as np
@@ -153,16 +154,18 @@ def sweep(
     new: Sparse,
     diagonal: Floats,
     tolerance: float,
+    overshoot: float,
 ) -> float:
     """Update every column of `model` once. Returns the sum of the squared changes.
 
-    `new` receives the regressions, and `diagonal` the precision's diagonal.
+    `new` receives the regressions, and `diagonal` the precision's diagonal. A column goes past its
+    optimum by the share `overshoot` < 1 if its bounds allow, which still raises the determinant.
     """
     dim = len(sample)
     fitted, excess = np.empty(dim), np.empty(dim)
     change = 0.0
     for j in range(dim):
-        panel = j - j % _PANEL
+        own, panel = reach[j], j - j % _PANEL
         panel_end = min(panel + _PANEL, dim)
         active, slopes = new[1][new[0][j] :], new[2][new[0][j] :]
         size = old[0][j + 1] - old[0][j]
@@ -179,7 +182,7 @@ def sweep(
                 kept += slopes[a] != 0
             _combine(model, active[:kept], slopes, fitted)
             fitted[j] = 1.0
-            broken, own = 0, reach[j]
+            broken = 0
             for i in range(dim):
                 excess[i] = abs(sample[j, i] - fitted[i]) - own * reach[i]
                 broken += excess[i] > tolerance
@@ -191,11 +194,16 @@ def sweep(
         for a in range(size):
             unexplained -= slopes[a] * fitted[active[a]]
         diagonal[j] = 1 / unexplained
+        broken = 0
         for i in range(dim):
-            change += (fitted[i] - model[j, i]) ** 2
+            step = fitted[i] - model[j, i]
+            change += step**2
+            model[j, i] = fitted[i] + overshoot * step
+            broken += abs(sample[j, i] - model[j, i]) - own * reach[i] > 3 * tolerance + 1e-13
+        for i in range(dim if broken else 0):
             model[j, i] = fitted[i]
         for p in range(panel, panel_end):
-            model[p, j] = fitted[p]
+            model[p, j] = model[j, p]
         if j + 1 == panel_end:
             for i in range(dim):
                 for p in range(panel, panel_end):
@@ -212,7 +220,8 @@ def squared_residual(sample: Floats, model: Floats, reach: Floats, precision: Sp
         own = reach[j]
         for i in range(dim):
             bound = own * reach[i]
-            model[j, i] = min(max(model[j, i], sample[j, i] - bound), sample[j, i] + bound)
+            if abs(model[j, i] - sample[j, i]) > bound:
+                model[j, i] = sample[j, i] + np.copysign(bound, model[j, i] - sample[j, i])
         for a in range(starts[j], starts[j + 1]):
             i = columns[a]
             model[j, i] = sample[j, i] + np.copysign(own * reach[i], values[a])

@@ -8,7 +8,7 @@ from scipy import stats
 import covary
 from covary import plot
 from covary.errors import ParameterError, SingularError
-from covary.plot import graphs, series, style
+from covary.plot import graphs, style, timelines
 
 COV = np.array([[4.0, 1.5, -1.0], [1.5, 1.0, 0.0], [-1.0, 0.0, 9.0]])
 GAUSSIAN = covary.Gaussian([10.0, -2.0, 0.0], COV, ["a", "b", "c"])
@@ -116,7 +116,7 @@ def test_a_thinned_timeline_keeps_every_isolated_peak(rng):
     score[peaks] = 1_000
     score[500_000:500_100] = np.nan
     line = plot.timeline(score, 20).data[0]
-    assert len(line.y) <= series.MOST_LINE_POINTS
+    assert len(line.y) <= timelines.MOST_POINTS
     np.testing.assert_array_equal(line.x[line.y == 50], peaks + 1)
 
 

@@ -38,10 +38,11 @@ def report(
 ) -> None:
     """Find what is abnormal in a table of sensors, and write an offline page about it."""
     from covary.reporting import report as reporting
+    from covary.reporting.analysis import is_period
 
     output.guard(out, file, normal, overwrite=overwrite)
     data = reader.scan(file)
-    known = normal if normal is None or reporting.is_period(normal) else reader.scan(normal)
+    known = normal if normal is None or is_period(normal) else reader.scan(normal)
     written = reporting.report(data, out, normal=known, false_alarm=false_alarm, title=title)
     if as_json:
         output.show_json(as_record(written))

@@ -4,7 +4,7 @@ from covary.plot.components import loadings, scores, scree
 from covary.plot.gaussians import correlation, density, ellipses
 from covary.plot.graphs import network
 from covary.plot.page import write_page
-from covary.plot.series import timeline
+from covary.plot.timelines import timeline
 
 __all__ = [
     "correlation",

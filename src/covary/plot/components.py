@@ -12,6 +12,7 @@ from plotly.graph_objects import Figure
 from covary.errors import ParameterError
 from covary.plot import style
 from covary.plot.style import Trace, figure, text
+from covary.typing import Floats
 
 if TYPE_CHECKING:
     from covary.decomposition import PCA
@@ -45,6 +46,7 @@ def scores(
     component is drawn against the row number.
     """
     values = np.asarray(scores, dtype=np.float64).reshape(len(scores), -1)
+    points: Floats
     titles = [f"PC{number}" for number in components]
     if values.shape[1] == 1:
         points, titles = np.column_stack([np.arange(1, len(values) + 1), values]), ["row", "PC1"]

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from covary.gaussian import Gaussian
 
 MOST_HEAT_MAP_COLUMNS = 1_000
+_MOST_NUMBERED_COLUMNS = 14
+_PALER = {style.RED: "#ea977a", style.WHITE: style.WHITE, style.BLUE: "#7badde"}  # Behind numbers.
 
 
 def density(gaussian: Gaussian, columns: Sequence[Name] | None = None) -> Figure:
@@ -98,21 +100,23 @@ def correlation(gaussian: Gaussian, cluster: bool = False) -> Figure:
     names = [gaussian.columns[position] for position in order]
     labels = style.categories(names)
     corr = gaussian.corr[np.ix_(order, order)]
-    # When all columns move together, the whole scale would show one colour.
-    lowest = min(np.floor(10 * np.nanmin(corr, initial=1)) / 10, 0.9)
-    cells = {
+    cells: Trace = {
         "type": "heatmap",
         "x": labels,
         "y": labels,
         "z": corr.astype(np.float32),
-        "zmin": lowest if lowest >= 0.5 else -1,
+        "zmin": -1,
         "zmax": 1,
-        "colorscale": [[0, style.WHITE], [1, style.BLUE]] if lowest >= 0.5 else style.DIVERGING,
-        "showscale": gaussian.dim > 14,
+        "colorscale": [[0, style.RED], [0.5, style.WHITE], [1, style.BLUE]],
         "colorbar": {"thickness": 12, "outlinewidth": 0, "len": 0.6},
-        "texttemplate": "%{z:.2f}" if gaussian.dim <= 14 else "",
         "hovertemplate": "%{y}<br>%{x}<br>correlation %{z:.3f}<extra></extra>",
     }
+    lowest = np.nanmin(corr, initial=0.9)
+    if lowest >= 0.5:  # The whole scale would show one colour.
+        cells |= {"zmin": lowest, "colorscale": [[0, style.WHITE], [1, style.BLUE]]}
+    if gaussian.dim <= _MOST_NUMBERED_COLUMNS:
+        cells |= {"texttemplate": "%{z:.2f}", "textfont": {"color": "black"}, "showscale": False}
+        cells["colorscale"] = [[at, _PALER[color]] for at, color in cells["colorscale"]]
     axis = style.name_axis(names, 40, type="category", constrain="domain")
     return figure(
         [cells],

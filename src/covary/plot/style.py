@@ -12,7 +12,6 @@ Trace: TypeAlias = dict[str, Any]
 
 INK, GREY, FAINT, BLUE, RED = "#1f2933", "#7b8794", "#e8ebee", "#2b6cb0", "#c8451b"
 WHITE, PALE_BLUE, PALE_RED = "#fafbfc", "rgba(43,108,176,0.16)", "#f9e6df"
-DIVERGING = [[0, RED], [0.5, WHITE], [1, BLUE]]
 PALETTE = (BLUE, "#e69f00", "#009e73", RED, "#8e5ea2", "#56b4e9", "#8c6d31", "#e377c2", INK)
 MOST_POINTS = 10_000
 LEGEND_ABOVE = {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"}
@@ -33,6 +32,7 @@ _TEMPLATE = {
         "title": {"x": 1, "xref": "paper", "font": {"size": 12, "color": GREY}},
         "hoverlabel": {"bgcolor": "white", "bordercolor": GREY, "font": {"color": INK}},
         "legend": {"bgcolor": "rgba(0,0,0,0)"},
+        "annotationdefaults": {"xref": "paper", "yref": "paper", "showarrow": False},
         "colorway": PALETTE,
         "modebar": {"remove": ["sendChartToCloud"]},
         "xaxis": _AXIS,

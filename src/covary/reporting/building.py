@@ -83,7 +83,7 @@ def _air(rng: np.random.Generator) -> Floats:
     excess = np.zeros_like(added)
     for row in range(1, ROWS):
         excess[row] = mixing @ (excess[row - 1] + added[row])
-    return 450 + excess
+    return np.asarray(450 + excess)
 
 
 def _plant(kind: str, readings: Floats) -> None:

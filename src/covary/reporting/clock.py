@@ -4,13 +4,16 @@ from datetime import datetime, timedelta
 
 import numpy as np
 
-from covary.plot.series import Places
-from covary.reporting.wording import duration
+from covary.plot.places import Places
+from covary.reporting.wording import counted, duration
+from covary.sensors.events import Episode
+from covary.sensors.timeline import sampling_step
 from covary.tables import Table
 from covary.tables.batches import NO_TIME
 from covary.typing import Ints
 
 _DAY, _MINUTE = 86_400_000_000, 60_000_000
+_PAUSE_STEPS = 3
 
 
 class Clock:
@@ -20,44 +23,39 @@ class Clock:
     """
 
     def __init__(self, table: Table) -> None:
-        times = table.times()
-        self.timed = times is not None and bool(((times != NO_TIME) & (times < times.max())).any())
+        self.places: Places = np.arange(1, table.rows + 1)
         self.step: timedelta | None = None
-        self.zoned = False
         self.remarks: list[str] = []
         self._rows: Ints | None = None
         self._turns: Ints | None = None
-        self.places: Places
-        if times is None or not self.timed:
-            self.places = np.arange(1, table.rows + 1)
-            return
-        first_batch = next(iter(table.source.batches([table.time_column])))
-        self.zoned = bool(
-            getattr(first_batch.to_polars([table.time_column]).dtypes[0], "time_zone", None)
-        )
-        if (undated := times == NO_TIME).any():
-            first = undated.argmin()
-            times = times[np.maximum.accumulate(np.where(undated, first, np.arange(len(times))))]
+        self._time_format = ""
+        times = table.times()
+        if times is not None and ((times > NO_TIME) & (times < times.max())).any():
+            self._set_times(times)
+            self.remarks += ["All times are UTC."] if _has_zone(table) else []
+
+    def _set_times(self, times: Ints) -> None:
+        undated = times == NO_TIME
+        if undated.any():
+            dated_rows = np.where(undated, undated.argmin(), np.arange(len(times)))
+            times = times[np.maximum.accumulate(dated_rows)]
             self.remarks.append(f"Rows without a time ({undated.sum():,}) follow the row before.")
         if (times[1:] < times[:-1]).any():
             self._rows = np.argsort(times, kind="stable")
             self._turns = np.argsort(self._rows)
             times = times[self._rows]
-            self.remarks.append("The rows are not in time order, and were sorted.")
+            self.remarks.append("The rows are not in time order, but are shown in it.")
         self.places = times.view("datetime64[us]")
-        self._describe_steps(np.diff(times), int(undated.sum()))
-        self._format = "" if not (times % _DAY).any() else " %H:%M"
-        self._format += ":%S" if (times % _MINUTE).any() else ""
+        self.step = timedelta(microseconds=sampling_step(times))
+        if (times % _DAY).any():
+            self._time_format = "%H:%M:%S" if (times % _MINUTE).any() else "%H:%M"
 
-    def _describe_steps(self, steps: Ints, undated: int) -> None:
-        if (repeats := int((steps == 0).sum()) - undated) > 0:
+        steps = np.diff(self.places)
+        if repeats := np.count_nonzero(times[1:] == times[:-1]) - undated.sum():
             self.remarks.append(f"Rows that repeat an earlier time: {repeats:,}.")
-        step = np.quantile(steps[steps > 0], 0.5, method="lower")
-        self.step = timedelta(microseconds=int(step))
-        if pauses := int((steps > 3 * step).sum()):
-            longest = duration(timedelta(microseconds=int(steps.max())))
-            times = "once, for" if pauses == 1 else f"{pauses:,} times, for up to"
-            self.remarks.append(f"The record pauses {times} {longest}.")
+        if pauses := np.count_nonzero(steps > _PAUSE_STEPS * self.step):
+            often = "once, for" if pauses == 1 else f"{pauses:,} times, for up to"
+            self.remarks.append(f"The record pauses {often} {duration(steps.max().item())}.")
 
     def rows(self, turns: Ints) -> Ints:
         return turns if self._rows is None else self._rows[turns]
@@ -66,33 +64,41 @@ class Clock:
         return rows if self._turns is None else self._turns[rows]
 
     def turn(self, row: int) -> int:
-        return int(self.turns(np.array([row]))[0])
+        return row if self._turns is None else int(self._turns[row])
 
-    def moment(self, row: int) -> str:
+    def span(self, episode: Episode) -> Ints:
+        """The first and last turn of an event or finding."""
+        return np.sort(self.turns(np.array([episode.start_row, episode.end_row])))
+
+    def moment(self, turn: int) -> str:
         """'6 Mar 2026 14:20', or 'row 5'."""
-        if not self.timed:
-            return f"row {row + 1:,}"
-        time = self._time(row)
-        return f"{time.day} {time:%b %Y{self._format}}"
+        if self.step is None:
+            return f"row {turn + 1:,}"
+        time = self._time(turn)
+        return f"{time.day} {time:%b %Y {self._time_format}}".strip()
 
     def period(self, first: int, last: int) -> str:
         """'6 Mar 2026 14:20 to 15:00', or 'rows 5 to 9'."""
-        if not self.timed:
-            return self.moment(first) if first == last else f"rows {first + 1:,} to {last + 1:,}"
-        start, end = self._time(first), self._time(last)
         if self.moment(first) == self.moment(last):
             return self.moment(first)
-        same_day = start.date() == end.date()
-        until = f"{end:{self._format}}".strip() if same_day else self.moment(last)
-        return f"{self.moment(first)} to {until}"
+        if self.step is None:
+            return f"rows {first + 1:,} to {last + 1:,}"
+        if self._time(first).date() == self._time(last).date():
+            return f"{self.moment(first)} to {self._time(last):{self._time_format}}"
+        return f"{self.moment(first)} to {self.moment(last)}"
 
     def length(self, first: int, last: int) -> str:
-        """How long the rows from `first` to `last` cover: '40 minutes', or '4 rows'."""
-        if self.step is not None:
-            return duration(self._time(last) - self._time(first) + self.step)
-        rows = self.turn(last) - self.turn(first) + 1
-        return "1 row" if rows == 1 else f"{rows:,} rows"
+        """'40 minutes', or '4 rows'."""
+        if self.step is None:
+            return counted(last - first + 1, "row")
+        return duration(self._time(last) - self._time(first) + self.step)
 
-    def _time(self, row: int) -> datetime:
-        time: datetime = self.places[self.turn(row)].item()
+    def _time(self, turn: int) -> datetime:
+        time: datetime = self.places[turn].item()
         return time
+
+
+def _has_zone(table: Table) -> bool:
+    batch = next(iter(table.source.batches([table.time_column])))
+    (kind,) = batch.to_polars([table.time_column]).dtypes
+    return getattr(kind, "time_zone", None) is not None

@@ -5,54 +5,56 @@ from collections.abc import Sequence
 import numpy as np
 from plotly.graph_objects import Figure
 
-from covary.plot import series
+from covary.plot.series import Panel, Peak, comparison
+from covary.reporting.analysis import Analysis
 from covary.reporting.clock import Clock
-from covary.reporting.survey import Survey, rows_at
+from covary.reporting.survey import rows_at
 from covary.reporting.wording import named
 from covary.sensors.events import Episode, Event
-from covary.sensors.monitor import Monitor
-from covary.typing import Ints
+from covary.typing import Floats, Ints
 
-MOST_PANELS = 3
+_MOST_PANELS = 3
 _MOST_POINTS = 400
-_MARGIN = 24
+_LEAST_MARGIN_ROWS = 24
 
 
-def comparisons(survey: Survey, monitor: Monitor, episodes: Sequence[Episode]) -> list[Figure]:
-    """A figure of each episode's sensors, with some time either side, all from one pass.
-
-    An event that blames no sensor shows those furthest from their medians.
-    """
-    if not episodes:
-        return []
-    clock, columns = survey.clock, survey.table.columns
-    windows = [_window(clock, episode) for episode in episodes]
-    rows = rows_at(survey.table, clock.rows(np.concatenate([turns for turns, _ in windows])))
-    parts = np.split(rows, np.cumsum([len(turns) for turns, _ in windows])[:-1])
-    figures = []
-    for episode, (turns, peak), values in zip(episodes, windows, parts, strict=True):
-        if episode.sensors:
-            shown = [columns.index(name) for name in episode.sensors[:MOST_PANELS]]
-            reference = "expected", monitor.expected(values, episode.sensors)
-            reference[1][np.isnan(values).all(axis=1)] = np.nan
-        else:
-            shown = survey.furthest(values[peak])[:2] or [0]
-            reference = "median", np.tile(survey.median[shown], (len(values), 1))
-        names = [named(columns[column]) for column in shown]
-        span = clock.places[[clock.turn(episode.start_row), clock.turn(episode.end_row)]]
-        mark = None if peak is None else (peak, getattr(episode, "expected", ()) or reference[1][0])
-        places = clock.places[turns]
-        figures.append(series.comparison(places, names, values[:, shown], reference, span, mark))
-    return figures
+def comparisons(analysis: Analysis, episodes: Sequence[Episode]) -> list[Figure]:
+    """A figure of each episode's sensors, with some time either side, all from one pass."""
+    windows = [_window(analysis.clock, episode) for episode in episodes]
+    rows = rows_at(analysis.table, analysis.clock.rows(np.concatenate(windows)))
+    readings = np.split(rows, np.cumsum([len(window) for window in windows])[:-1])
+    return [_figure(analysis, *each) for each in zip(episodes, windows, readings, strict=True)]
 
 
-def _window(clock: Clock, episode: Episode) -> tuple[Ints, int | None]:
-    """The turns to draw, and where an event's peak is among them."""
-    first, last = clock.turn(episode.start_row), clock.turn(episode.end_row)
-    margin = max(_MARGIN, (last - first) // 2)
+def _window(clock: Clock, episode: Episode) -> Ints:
+    """The turns to draw. An event's peak is always among them."""
+    first, last = clock.span(episode)
+    margin = max(_LEAST_MARGIN_ROWS, (last - first) // 2)
     low, high = max(first - margin, 0), min(last + margin, len(clock.places) - 1)
-    turns = np.linspace(low, high, min(high - low + 1, _MOST_POINTS)).round().astype(np.int64)
-    if not isinstance(episode, Event):
-        return turns, None
-    turns = np.union1d(turns, [peak := clock.turn(episode.peak_row)])
-    return turns, int(np.searchsorted(turns, peak))
+    turns = np.linspace(low, high, _MOST_POINTS).round().astype(np.int64)
+    return np.union1d(
+        turns, [clock.turn(episode.peak_row) if isinstance(episode, Event) else first]
+    )
+
+
+def _figure(analysis: Analysis, episode: Episode, turns: Ints, readings: Floats) -> Figure:
+    """An event that blames no sensor shows the two that were furthest from their medians."""
+    clock, survey, names = analysis.clock, analysis.survey, analysis.table.columns
+    peak = None
+    if isinstance(episode, Event):
+        position = int(np.searchsorted(turns, clock.turn(episode.peak_row)))
+        peak = Peak(position, episode.expected[0] if episode.sensors else np.nan)
+    if peak is None or episode.sensors:
+        columns = [names.index(name) for name in episode.sensors[:_MOST_PANELS]]
+        reference, values = "expected", analysis.monitor.expected(readings, episode.sensors)
+        values[np.isnan(readings).all(axis=1)] = np.nan  # Nothing is known in an outage.
+    else:
+        columns = survey.furthest(readings[peak.position])[:2] or [0]
+        reference, values = "median", np.tile(survey.median[columns], (len(turns), 1))
+    panels = [
+        Panel(named(names[column]), readings[:, column], values[:, order])
+        for order, column in enumerate(columns)
+    ]
+    return comparison(
+        clock.places[turns], panels, reference, clock.places[clock.span(episode)], peak
+    )

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 from plotly.graph_objects import Figure
 
@@ -22,6 +22,11 @@ class Grid:
     rows: Sequence[Sequence[str]]
     numeric: Sequence[str] = ()
 
+    @classmethod
+    def of_numbers(cls, headings: Sequence[str], rows: Sequence[Sequence[str]]) -> Self:
+        """A table in which all columns but the first hold numbers."""
+        return cls(headings, rows, headings[1:])
+
 
 @dataclass(frozen=True)
 class Card:
@@ -31,7 +36,7 @@ class Card:
     heading: str
     when: str
     text: str
-    evidence: Figure | Grid | None
+    evidence: Figure | Grid
 
 
 @dataclass(frozen=True)
@@ -41,15 +46,23 @@ class Folded:
     summary: str
     part: Grid
 
+    @classmethod
+    def listing(cls, things: str, total: int, grid: Grid) -> Self:
+        extent = "All" if len(grid.rows) == total else f"The worst {len(grid.rows):,} of"
+        return cls(f"{extent} {total:,} {things}", grid)
+
 
 Part: TypeAlias = str | Caption | Grid | Card | Folded | Figure
 
 
 @dataclass(frozen=True)
 class Section:
-    """A topic: its parts on the page, its line in the verdict, and its facts for programs."""
+    """A topic: its parts on the page, its lines in the verdict, and its facts for programs."""
 
     heading: str
     parts: list[Part] = field(default_factory=list)
     verdict: dict[str, str] = field(default_factory=dict)
     facts: dict[str, Any] = field(default_factory=dict)
+
+    def add(self, *parts: Part) -> None:
+        self.parts.extend(part for part in parts if part != "")

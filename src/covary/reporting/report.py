@@ -1,29 +1,25 @@
 """`covary.report`: from a table to one page."""
 
-import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from html import escape
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from covary.errors import CovaryError, DataError
-from covary.estimate.graphical_lasso import moments_of
 from covary.plot.page import write_template
-from covary.reporting import alarms, health, levels, structure, wording
+from covary.reporting.analysis import Analysis, file_name
 from covary.reporting.page import Section
-from covary.reporting.survey import Survey, survey
-from covary.reporting.wording import counted
+from covary.reporting.sections import events, gaps, health, levels, links, patterns, score
+from covary.reporting.wording import counted, duration, joined, percent
 from covary.sensors.check import Check
 from covary.sensors.monitor import Monitor
-from covary.sensors.timeline import during
-from covary.tables import Table, as_table, rows_for
+from covary.tables import as_table
 from covary.typing import Data, FilePath
 
-_ROWS_PER_COLUMN = 3
+_LEADING_TOPICS = ("Few rows", "Worst event", "Next worst", "All events", "Events")
+"""These lead the verdict. The rest follow in the order of their sections."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -73,96 +69,58 @@ def report(
     for source in (data, normal):
         if isinstance(source, str | PathLike) and Path(source).resolve() == Path(path).resolve():
             raise DataError(f"{path} is also the input; write the page elsewhere")
-    table = as_table(data)
-    if not table.rows:
-        raise DataError("the table has no rows, so there is nothing to report on")
-    monitor, basis = _learn(table, normal, false_alarm)
-    result = monitor.check(table)
-    overview = survey(table)
-    moments = moments_of(table.select(overview.varying or table.columns[:1]))
-    mean = overview.lowest.copy()
-    mean[[table.columns.index(name) for name in moments.columns]] = moments.mean
-    faults = health.faults(overview, result)
-
-    data_health = health.health(overview, monitor, result)
-    events = alarms.events(overview, monitor, result)
+    analysis = Analysis.of(as_table(data), normal, false_alarm)
+    table, headline = analysis.table, _headline(analysis)
     sections = [
-        data_health,
-        alarms.timeline(overview, monitor, result, faults, basis),
-        events,
-        levels.levels(overview, mean, result),
-        _attempt("Links", lambda: structure.links(overview, moments, monitor)),
-        _attempt("Gaps", lambda: health.gaps(overview)),
-        _attempt("Main patterns", lambda: structure.components(moments)),
+        health.section(analysis),
+        score.section(analysis),
+        events.section(analysis),
+        _optional("Levels", levels.section, analysis),
+        _optional("Links", links.section, analysis),
+        _optional("Gaps", gaps.section, analysis),
+        _optional("Main patterns", patterns.section, analysis),
     ]
-    verdict = [
-        (topic, text, sections.index(section))
-        for section in (events, *(section for section in sections if section is not events))
-        for topic, text in section.verdict.items()
-    ]
-    if monitor.rows < _ROWS_PER_COLUMN * (columns := len(overview.varying)) + 20:
-        caution = (
-            f"{counted(monitor.rows, 'row')} show very little about {counted(columns, 'sensor')}. "
-            "Take all of this as a hint of where to look, not as a finding."
-        )
-        verdict.insert(0, ("Few rows", caution, 0))
-    headline, file = _headline(result, len(faults)), table.source.file
+    verdict = dict.fromkeys(_LEADING_TOPICS, "")
+    facts = {"rows": table.rows, "columns": table.columns, "gaps": int(analysis.survey.gaps.sum())}
+    for section in sections:
+        verdict |= section.verdict
+        facts |= section.facts
+    points = tuple((topic, text) for topic, text in verdict.items() if text)
     write_template(
         path,
         "reporting/report.html",
-        title=title or (Path(file.summary.name).name if file is not None else "Sensor report"),
-        extent=_extent(overview),
+        title=title or file_name(table) or "Sensor report",
+        extent=_extent(analysis),
         headline=headline,
-        verdict=verdict,
+        verdict=points,
         sections=sections,
     )
-    facts = {"rows": table.rows, "columns": table.columns, "gaps": int(overview.gaps.sum())}
-    for section in sections:
-        facts |= section.facts
-    points = tuple((topic, text) for topic, text, _ in verdict)
-    return Report(Path(path), headline, points, monitor, result, facts)
+    return Report(Path(path), headline, points, analysis.monitor, analysis.result, facts)
 
 
-def is_period(normal: Data) -> bool:
-    """Whether `normal` is text like 2024-01-08..2024-02-04, rather than a table or its path."""
-    return isinstance(normal, str) and bool(re.fullmatch(r"[-+:\d\sTZ]*\.\.[-+:\d\sTZ]*", normal))
-
-
-def _learn(table: Table, normal: Data, false_alarm: float) -> tuple[Monitor, str | None]:
-    """The monitor, and words for the rows that it was told are normal."""
-    if normal is None:
-        return Monitor.fit(table, false_alarm, robust=True), None
-    if is_period(normal):
-        return Monitor.fit(during(table, normal), false_alarm), f"the period {normal}"
-    rows = rows_for(as_table(normal), table.columns)[0]
-    file = rows.source.file
-    basis = "the normal data given" if file is None else Path(file.summary.name).name
-    return replace(Monitor.fit(rows, false_alarm), columns=table.columns), basis
-
-
-def _attempt(heading: str, build: Callable[[], Section]) -> Section:
+def _optional(heading: str, build: Callable[[Analysis], Section], analysis: Analysis) -> Section:
     """A side topic that the data cannot support says so, and does not cost the reader the rest."""
     try:
-        return build()
+        return build(analysis)
     except CovaryError as error:
         return Section(heading, [f"This could not be worked out: {error}."])
 
 
-def _headline(result: Check, faults: int) -> str:
-    clear = sum(event.severity >= alarms.CLEAR for event in result.event_list)
-    found = [counted(clear, "abnormal event")] * bool(clear)
-    found += [counted(faults, "sensor fault")] * bool(faults)
-    if not found:
-        return "Nothing stands out as clearly abnormal."
-    return f"{wording.joined(found)} {'stands' if clear + faults == 1 else 'stand'} out."
+def _headline(analysis: Analysis) -> str:
+    counts = {"abnormal event": len(analysis.clear_events), "sensor fault": len(analysis.faults)}
+    found = joined(counted(count, noun) for noun, count in counts.items() if count)
+    if found:
+        return f"{found} {'stands' if sum(counts.values()) == 1 else 'stand'} out."
+    by_chance = analysis.monitor.false_alarm * analysis.table.rows
+    if analysis.result.alarm.sum() > 3 * by_chance + 5:
+        share = percent(analysis.alarm_share)
+        return f"No one event stands out, but {share} of rows are in alarm, more than by chance."
+    return "Nothing stands out as clearly abnormal."
 
 
-def _extent(overview: Survey) -> str:
-    table, clock = overview.table, overview.clock
-    extent = f"{counted(table.dim, 'sensor')}, {counted(table.rows, 'row')}"
-    if clock.timed:
-        extent += f", {clock.period(*clock.rows(np.array([0, table.rows - 1])))}"
-        extent += " (all times are UTC)" * clock.zoned
-    if clock.step is not None:
-        extent += f", usually {wording.duration(clock.step)} apart"
-    return extent
+def _extent(analysis: Analysis) -> str:
+    table, clock = analysis.table, analysis.clock
+    size = f"{counted(table.dim, 'sensor')}, {counted(table.rows, 'row')}"
+    if clock.step is None:
+        return size
+    return f"{size}, {clock.period(0, table.rows - 1)}, usually {duration(clock.step)} apart"

@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
+from covary.plot.places import extent
 from covary.reporting.clock import Clock
 from covary.reporting.wording import number
 from covary.tables import Block, Table
@@ -19,8 +21,7 @@ QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
 class Survey:
     """Arrays have an entry for each column, NaN where a column has no readings."""
 
-    table: Table
-    clock: Clock
+    columns: tuple[Name, ...]
     gaps: Ints
     empty_rows: int
     lowest: Floats
@@ -41,9 +42,9 @@ class Survey:
         central = self.quantiles[-1] - self.quantiles[0]
         return np.where(central > 0, central, self.highest - self.lowest)
 
-    @property
+    @cached_property
     def varying(self) -> list[Name]:
-        return [self.table.columns[column] for column in np.flatnonzero(self.highest > self.lowest)]
+        return [self.columns[column] for column in np.flatnonzero(self.highest > self.lowest)]
 
     def furthest(self, row: Floats) -> list[int]:
         """The columns in which a row is off the median, furthest first."""
@@ -52,42 +53,67 @@ class Survey:
 
     def reading(self, column: int, value: float, change: float = 0) -> str:
         """A value of a column, with decimals enough for its spread and to show a `change`."""
-        return number(value, np.fmin(self.spread[column] or np.nan, 30 * abs(change) or np.nan))
+        scales = [scale for scale in (self.spread[column], 30 * abs(change)) if scale > 0]
+        return number(value, min(scales, default=None))
 
 
-def survey(table: Table) -> Survey:
-    clock = Clock(table)
+class _Tally(NamedTuple):
+    rows: Ints
+    """How many lie in each period."""
+    gaps: Ints
+    """For each period and column."""
+    empty_rows: int
+    lowest: Floats
+    highest: Floats
+
+    def merged(self, other: "_Tally") -> "_Tally":
+        return _Tally(
+            self.rows + other.rows,
+            self.gaps + other.gaps,
+            self.empty_rows + other.empty_rows,
+            np.fmin(self.lowest, other.lowest),
+            np.fmax(self.highest, other.highest),
+        )
+
+
+def survey(table: Table, clock: Clock) -> Survey:
     periods = min(PERIODS, table.rows)
-    start, length = clock.places[0], clock.places[-1] - clock.places[0]
+    along = (clock.places - clock.places[0]) / extent(clock.places)
+    period_of_turn = np.rint(along * (periods - 1)).astype(np.uint8)
+    period_of_row = period_of_turn[clock.turns(np.arange(table.rows))]
 
-    def tally(block: Block) -> tuple[Floats, Floats, Floats, int]:
+    def tally(block: Block) -> _Tally:
         absent = np.isnan(block.values)
-        places = clock.places[clock.turns(block.start + np.arange(len(absent)))]
-        period = np.rint((places - start) / (length or 1) * (periods - 1)).astype(np.int64)
+        period = period_of_row[block.start : block.start + len(absent)]
         rows, columns = np.nonzero(absent)
-        counts = np.zeros((periods, table.dim + 1))
-        np.add.at(counts, (period[rows], columns), 1)
-        counts[:, -1] = np.bincount(period, minlength=periods)
-        low, high = (edge.reduce(block.values, initial=np.nan) for edge in (np.fmin, np.fmax))
-        return counts, low, high, int(absent.all(axis=1).sum())
+        gaps = np.zeros((periods, table.dim), np.int64)
+        np.add.at(gaps, (period[rows], columns), 1)
+        return _Tally(
+            np.bincount(period, minlength=periods),
+            gaps,
+            int(absent.all(axis=1).sum()),
+            np.fmin.reduce(block.values, initial=np.nan),
+            np.fmax.reduce(block.values, initial=np.nan),
+        )
 
-    counts, lowest, highest, empty_rows = table.reduce(
-        tally, lambda a, b: (a[0] + b[0], np.fmin(a[1], b[1]), np.fmax(a[2], b[2]), a[3] + b[3])
-    )
-    sample = rows_at(table, random_rows(table.rows, max(SAMPLE_CELLS // table.dim, 500)))
+    total = table.reduce(tally, _Tally.merged)
+    size = min(table.rows, SAMPLE_CELLS // table.dim)
+    # Evenly spaced rows could keep time with a daily cycle.
+    sample = rows_at(table, np.random.default_rng(0).choice(table.rows, size, replace=False))
     quantiles = np.full((len(QUANTILES), table.dim), np.nan)
-    for column, values in enumerate(sample.T):
-        if len(present := values[~np.isnan(values)]):
-            quantiles[:, column] = np.quantile(present, QUANTILES)
-    gaps, rows = counts[:, :-1], counts[:, -1:]
-    missing = gaps / np.where(rows > 0, rows, np.nan)
-    totals = gaps.sum(axis=0).astype(np.int64)
-    return Survey(table, clock, totals, empty_rows, lowest, highest, sample, quantiles, missing)
-
-
-def random_rows(rows: int, most: int) -> Ints:
-    """At most `most` positions, in order. Evenly spaced ones could keep time with a cycle."""
-    return np.sort(np.random.default_rng(0).choice(rows, min(rows, most), replace=False))
+    seen = ~np.isnan(sample).all(axis=0)
+    if seen.any():
+        quantiles[:, seen] = np.nanquantile(sample[:, seen], QUANTILES, axis=0)
+    return Survey(
+        columns=table.columns,
+        gaps=total.gaps.sum(axis=0),
+        empty_rows=total.empty_rows,
+        lowest=total.lowest,
+        highest=total.highest,
+        sample=sample,
+        quantiles=quantiles,
+        missing=total.gaps / np.where(total.rows > 0, total.rows, np.nan)[:, None],
+    )
 
 
 def rows_at(table: Table, rows: Ints) -> Floats:

@@ -14,12 +14,15 @@ def number(value: float, scale: float | None = None) -> str:
     """`value`, with the decimals that show `scale` (by default itself) to three digits."""
     if not math.isfinite(value):
         return "\u2013"
-    scale = abs(scale if scale and math.isfinite(scale) else value) or 100
-    decimals = 2 - math.floor(math.log10(scale))
-    if value and not -7 < decimals < 7 and not 1e-3 < abs(value) < 1e9:
-        digits = min(max(decimals + math.floor(math.log10(abs(value))), 0), 15)
-        return f"{value:.{digits}e}".replace("-", "\u2212")
-    return f"{value:z,.{min(max(decimals, 0), 15)}f}".replace("-", "\u2212")
+    if not scale or not math.isfinite(scale):
+        scale = value or 100
+    decimals = 2 - math.floor(math.log10(abs(scale)))
+    if value and abs(decimals) > 6 and not 1e-3 < abs(value) < 1e9:  # It would be mostly zeros.
+        decimals += math.floor(math.log10(abs(value)))
+        layout = "e"
+    else:
+        layout = "f"
+    return f"{value:z,.{min(max(decimals, 0), 15)}{layout}}".replace("-", "\u2212")
 
 
 def percent(share: float) -> str:
@@ -36,7 +39,7 @@ def multiple(ratio: float) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def named(column: Name) -> str:
@@ -46,10 +49,15 @@ def named(column: Name) -> str:
 
 def joined(phrases: Iterable[str], most: int = 4) -> str:
     """'a, b and c', cut short with a count of the rest."""
-    items, most = list(phrases), max(most, 2)
+    items = list(phrases)
     if len(items) > most:
         items[most - 1 :] = [f"{len(items) - most + 1:,} more"]
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def sentences(*candidates: object) -> str:
+    """A paragraph of those that are text. Write an optional one as `condition and text`."""
+    return " ".join(text for text in candidates if text and isinstance(text, str))
 
 
 def names(columns: Iterable[Name], most: int = 4) -> str:

@@ -1,0 +1,37 @@
+"""The horizontal axis of plots over rows: their times, or else their numbers."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from covary.plot import style
+
+Places: TypeAlias = NDArray[Any]
+"""Where rows lie along a plot, in rising order: datetime64 values, or row numbers."""
+
+
+def place_axis(places: Places, **axis: Any) -> dict[str, Any]:
+    if places.dtype.kind == "M":
+        axis |= {"type": "date", "ticks": "outside", "tickcolor": style.GREY}
+    else:
+        axis |= {"title": "row", "tickformat": ",d"}
+    return {"showgrid": False, **axis}
+
+
+def extent(places: Places) -> Any:
+    """From the first place to the last, and never zero."""
+    length = places[-1] - places[0]
+    return length or np.ones_like(length)
+
+
+def line(places: Places, values: NDArray[Any]) -> dict[str, Any]:
+    """A line's x and y. It is lifted over long pauses, where it would suggest readings."""
+    if len(places) > 1:
+        steps = np.diff(places)
+        pauses = 1 + np.flatnonzero(steps > max(20 * np.median(steps), extent(places) / 200))
+        places = np.insert(places, pauses, places[pauses])
+        values = np.insert(values, pauses, np.nan)
+    if places.dtype.kind == "M":  # Without their trailing zeros, times take half the room.
+        places = np.datetime_as_string(places, "auto")
+    return {"x": places, "y": values}

@@ -1,0 +1,111 @@
+"""Everything that is worked out about a table before its page is written."""
+
+import re
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from covary.errors import DataError
+from covary.estimate.graphical_lasso import moments_of
+from covary.moments import Moments
+from covary.reporting.clock import Clock
+from covary.reporting.survey import Survey, survey
+from covary.sensors.check import Check
+from covary.sensors.events import Event, Finding
+from covary.sensors.monitor import Monitor
+from covary.sensors.timeline import during
+from covary.tables import Table, as_table, rows_for
+from covary.typing import Data, Floats
+
+# False alarms are brief and stay near the limit. An event that is either of these stands out.
+CLEAR_SEVERITY = 2
+CLEAR_ROWS = 30
+
+MOST_LISTED = 200
+"""The rows in a page's list of events or faults."""
+
+_FEWEST_FEATURED, _MOST_FEATURED = 3, 6
+
+
+@dataclass(frozen=True)
+class Analysis:
+    table: Table
+    clock: Clock
+    survey: Survey
+    monitor: Monitor
+    result: Check
+    normal: str | None
+    """Words for the rows that were given as normal, if any were."""
+
+    @classmethod
+    def of(cls, table: Table, normal: Data, false_alarm: float) -> Self:
+        if not table.rows:
+            raise DataError("the table has no rows, so there is nothing to report on")
+        if normal is None:
+            monitor = Monitor.fit(table, false_alarm, robust=True)
+        elif is_period(normal):
+            monitor = Monitor.fit(during(table, normal), false_alarm)
+            normal = f"the period {normal}"
+        else:
+            rows, _ = rows_for(as_table(normal), table.columns)
+            monitor = replace(Monitor.fit(rows, false_alarm), columns=table.columns)
+            normal = file_name(rows) or "the normal data given"
+        result, clock = monitor.check(table), Clock(table)
+        return cls(table, clock, survey(table, clock), monitor, result, normal)
+
+    @cached_property
+    def moments(self) -> Moments:
+        """Of all the rows, faulty or not, and of the columns that vary."""
+        return moments_of(self.table.select(self.survey.varying))
+
+    @cached_property
+    def means(self) -> Floats:
+        """By maximum likelihood, so that it doesn't matter when a sensor was off."""
+        means = self.survey.lowest.copy()
+        if self.survey.varying:
+            means[self.survey.highest > self.survey.lowest] = self.moments.mean
+        return means
+
+    @cached_property
+    def alarm_share(self) -> float:
+        return float(self.result.alarm.sum() / max(np.isfinite(self.result.score).sum(), 1))
+
+    @cached_property
+    def events(self) -> list[Event]:
+        """Those that stand out first, and the highest scores first."""
+        return sorted(self.result.event_list, key=lambda e: (not _stands_out(e), -e.severity))
+
+    @cached_property
+    def clear_events(self) -> list[Event]:
+        return [event for event in self.events if _stands_out(event)]
+
+    @property
+    def featured_events(self) -> list[Event]:
+        """Those that the page shows in full."""
+        return self.events[: np.clip(len(self.clear_events), _FEWEST_FEATURED, _MOST_FEATURED)]
+
+    @cached_property
+    def faults(self) -> list[Finding]:
+        """Frozen, drifting and vanished sensors: the longest of each kind, then by length."""
+        faults = [finding for finding in self.result.finding_list if finding.kind != "duplicate"]
+        faults.sort(key=lambda fault: -np.ptp(self.clock.span(fault)))
+        longest = {fault.kind: fault for fault in reversed(faults)}
+        return sorted(faults, key=lambda fault: fault is not longest[fault.kind])
+
+
+def is_period(normal: Data) -> bool:
+    """Whether `normal` is text like 2024-01-08..2024-02-04, rather than a table or its path."""
+    return isinstance(normal, str) and bool(re.fullmatch(r"[-+:\d\sTZ]*\.\.[-+:\d\sTZ]*", normal))
+
+
+def file_name(table: Table) -> str | None:
+    """A page gets sent around, so it names a file but not its folder."""
+    file = table.source.file
+    return None if file is None else Path(file.summary.name).name
+
+
+def _stands_out(event: Event) -> bool:
+    return event.severity >= CLEAR_SEVERITY or event.rows >= CLEAR_ROWS

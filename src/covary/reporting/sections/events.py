@@ -1,0 +1,178 @@
+"""The worst events in full, each with the sensors to blame, and then a list."""
+
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+
+from covary.reporting.analysis import CLEAR_ROWS, CLEAR_SEVERITY, MOST_LISTED, Analysis
+from covary.reporting.evidence import comparisons
+from covary.reporting.page import Caption, Card, Folded, Grid, Section
+from covary.reporting.survey import Survey, rows_at
+from covary.reporting.wording import counted, joined, multiple, named, names, percent, sentences
+from covary.sensors.events import Event
+from covary.typing import Floats
+
+_MOST_READINGS = 9
+_KEY = (
+    "Dotted lines are what the other sensors imply at each moment. A red mark joins the reading at "
+    "the peak to the value expected there, which also allows for the rows just before."
+)
+
+
+class _Reading(NamedTuple):
+    sensor: str
+    observed: str
+    reference: str
+
+
+def section(analysis: Analysis) -> Section:
+    events, featured = analysis.events, analysis.featured_events
+    found = Section("Events", facts={"events": [event.record() for event in events]})
+    if not events:
+        found.verdict["Events"] = _all_quiet(analysis)
+        found.add(found.verdict["Events"])
+        return found
+
+    peaks = rows_at(analysis.table, np.array([event.peak_row for event in featured]))
+    figures = comparisons(analysis, featured) if analysis.monitor.serial else None
+    found.add(
+        f"An event is a run of rows over the limit. It stands out if it reaches {CLEAR_SEVERITY} "
+        f"times the limit, or lasts {CLEAR_ROWS} rows. {_tally(analysis)}"
+    )
+    for order, (event, peak) in enumerate(zip(featured, peaks, strict=True)):
+        account = _account(analysis.survey, event, peak)
+        text = f"{'At the peak' if event.rows > 1 else 'Here'}, {account}. {_strength(event)}"
+        evidence = figures[order] if figures else _table(analysis.survey, event, peak)
+        found.add(Card(str(order + 1), _heading(event), _when(analysis, event), text, evidence))
+        if order == 0:
+            found.verdict["Worst event"] = _brief(analysis, event, account)
+        elif order == 1 < len(analysis.clear_events):
+            found.verdict["Next worst"] = _brief(analysis, event, account)
+    if figures:
+        found.add(Caption(_KEY))
+    if len(events) > len(featured):
+        found.add(Folded.listing("events", len(events), _listing(analysis)))
+    if len(events) > len(found.verdict) or not analysis.clear_events:
+        found.verdict["All events"] = _tally(analysis)
+    return found
+
+
+def _all_quiet(analysis: Analysis) -> str:
+    clock, ratios = analysis.clock, np.nan_to_num(analysis.result.score / analysis.result.limit)
+    nearest = clock.moment(clock.turn(int(ratios.argmax())))
+    reached = percent(ratios.max())
+    return f"No row passed the alarm limit. The nearest was {nearest}, at {reached} of it."
+
+
+def _tally(analysis: Analysis) -> str:
+    total, clear = len(analysis.events), analysis.clear_events
+    blamed = Counter(event.sensors[0] for event in clear if event.sensors)
+    repeated = [f"{named(name)} ({count:,})" for name, count in blamed.most_common(3) if count > 1]
+    count = f"{counted(total, 'event')} in all"
+    if len(clear) < total:
+        count += (
+            f", of which {total - len(clear):,} could be chance" if clear else ", brief and mild"
+        )
+    return sentences(f"{count}.", len(repeated) > 0 and f"Most often to blame: {joined(repeated)}.")
+
+
+def _heading(event: Event) -> str:
+    if not event.sensors:
+        return "No single sensor"
+    side = "high" if event.observed[0] > event.expected[0] else "low"
+    return f"{named(event.sensors[0])} read {side}"
+
+
+def _when(analysis: Analysis, event: Event) -> str:
+    clock = analysis.clock
+    first, last = clock.span(event)
+    period = clock.period(first, last)
+    return (
+        period if clock.step is None or first == last else f"{period} ({clock.length(first, last)})"
+    )
+
+
+def _brief(analysis: Analysis, event: Event, account: str) -> str:
+    clock = analysis.clock
+    moment = clock.moment(clock.turn(event.peak_row)).replace("row", "Row")
+    lasting = f"; in alarm for {clock.length(*clock.span(event))}" if event.rows > 1 else ""
+    return f"{moment}: {account} ({multiple(event.severity)} times the limit{lasting})."
+
+
+def _account(survey: Survey, event: Event, peak: Floats) -> str:
+    """What the blamed sensor read; or if there is none, how the row as a whole looks."""
+    if event.sensors:
+        sensor, observed, expected = _blamed(survey, event)[0]
+        account = f"{sensor} read {observed} where {expected} was expected"
+        others = event.sensors[1:]
+        verb = "shares" if len(others) == 1 else "share"
+        return f"{account}, and {names(others, 3)} {verb} the blame" if others else account
+    high, low = (peak > survey.quantiles[-1]).sum(), (peak < survey.quantiles[0]).sum()
+    outside, read = max(high, low), np.isfinite(peak).sum()
+    account = "the readings did not fit together"
+    if outside >= max(2, read / 4):
+        many = f"all {read:,}" if outside == read else f"{outside:,} of {read:,}"
+        account = f"{many} sensors were unusually {'high' if high > low else 'low'} at once"
+    if furthest := _furthest(survey, peak):
+        sensor, observed, median = furthest[0]
+        account += f"; the furthest out was {sensor}, at {observed} against a median of {median}"
+    return account
+
+
+def _strength(event: Event) -> str:
+    reached = f"The score reached {multiple(event.severity)} times the limit"
+    if not event.sensors:
+        return f"{reached}."
+    who = "this sensor explains" if len(event.sensors) == 1 else "these sensors explain"
+    return f"{reached}, and {who} {event.share:.0%} of the excess."
+
+
+def _blamed(survey: Survey, event: Event) -> list[_Reading]:
+    readings = []
+    for name, observed, expected in zip(event.sensors, event.observed, event.expected, strict=True):
+        column, error = survey.columns.index(name), observed - expected
+        both = (survey.reading(column, value, error) for value in (observed, expected))
+        readings.append(_Reading(named(name), *both))
+    return readings[:_MOST_READINGS]
+
+
+def _furthest(survey: Survey, row: Floats) -> list[_Reading]:
+    return [
+        _Reading(
+            named(survey.columns[column]),
+            survey.reading(column, row[column]),
+            survey.reading(column, survey.median[column]),
+        )
+        for column in survey.furthest(row)[:_MOST_READINGS]
+    ]
+
+
+def _table(survey: Survey, event: Event, peak: Floats) -> Grid:
+    """The evidence where rows are independent, so that their neighbours show nothing."""
+    if event.sensors:
+        return Grid.of_numbers(("Sensor", "Observed", "Expected"), _blamed(survey, event))
+    return Grid.of_numbers(("Furthest from usual", "Observed", "Median"), _furthest(survey, peak))
+
+
+def _listing(analysis: Analysis) -> Grid:
+    clock, rows = analysis.clock, []
+    for rank, event in enumerate(analysis.events[:MOST_LISTED], 1):
+        first, last = clock.span(event)
+        blamed = _blamed(analysis.survey, event)[:3]
+        rows.append(
+            (
+                str(rank),
+                clock.moment(first),
+                clock.length(first, last),
+                multiple(event.severity),
+                names(event.sensors, 3) or "no single sensor",
+                f"{event.share:.0%}" if blamed else "",
+                "; ".join(reading.observed for reading in blamed),
+                "; ".join(reading.reference for reading in blamed),
+            )
+        )
+    severity, *numbers = "Times the limit", "Share", "Observed", "Expected"
+    return Grid(
+        ("#", "Start", "Length", severity, "To blame", *numbers), rows, (severity, *numbers)
+    )

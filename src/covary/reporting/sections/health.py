@@ -1,0 +1,90 @@
+"""What was read, and which sensors froze, drifted or went silent."""
+
+from collections import Counter
+from dataclasses import replace
+
+from covary.errors import listed
+from covary.reporting.analysis import MOST_LISTED, Analysis, file_name
+from covary.reporting.evidence import comparisons
+from covary.reporting.page import Caption, Card, Folded, Grid, Section
+from covary.reporting.wording import counted, joined, names, sentences
+from covary.sensors.events import Finding
+
+_FEATURED = 3
+_VERBS = {"frozen": "froze", "drift": "drifted", "vanished": "went silent"}
+_NOUNS = {"frozen": "freeze", "drift": "drift", "vanished": "silence"}
+
+
+def section(analysis: Analysis) -> Section:
+    findings, faults = analysis.result.finding_list, analysis.faults
+    health = Section("Data health", facts={"findings": [each.record() for each in findings]})
+    health.add(_what_was_read(analysis), *map(Caption, analysis.monitor.notes))
+    rows, sensors = analysis.monitor.rows, len(analysis.survey.varying)
+    if rows < 20 + 3 * sensors:
+        health.verdict["Few rows"] = (
+            f"{counted(rows, 'row')} show very little about {counted(sensors, 'sensor')}. "
+            "Take all of this as a hint of where to look, not as a finding."
+        )
+    if faults:
+        health.verdict["Sensor faults"] = _summary(analysis)
+        featured = faults[:_FEATURED]
+        for fault, figure in zip(featured, comparisons(analysis, featured), strict=True):
+            detail, period, length = _particulars(analysis, fault)
+            when = period if analysis.clock.step is None else f"{period} ({length})"
+            health.add(Card("", heading(analysis, fault), when, f"{detail}.", figure))
+    else:
+        health.add("No sensor froze, drifted or went silent.")
+    if len(faults) > _FEATURED:
+        listing = [_particulars(analysis, fault) for fault in faults[:MOST_LISTED]]
+        health.add(
+            Folded.listing("sensor faults", len(faults), Grid(("Fault", "When", "Length"), listing))
+        )
+
+    copies = [names(finding.sensors) for finding in findings if finding.kind == "duplicate"]
+    if copies:
+        more = f"; and {counted(len(copies) - 3, 'more group')}" if len(copies) > 3 else ""
+        health.verdict["Copies"] = f"These are copies of each other: {'; '.join(copies[:3])}{more}."
+    return health
+
+
+def heading(analysis: Analysis, fault: Finding) -> str:
+    """'room 5 froze'"""
+    return f"{_who(analysis, fault)} {_VERBS[fault.kind]}"
+
+
+def _what_was_read(analysis: Analysis) -> str:
+    table, empty_rows = analysis.table, analysis.survey.empty_rows
+    file = table.source.file
+    return sentences(
+        file is not None and str(replace(file.summary, name=file_name(table))),
+        table.unnamed and "The columns have no names, and are numbered from 0; rows count from 1.",
+        empty_rows > 0 and f"Rows with no reading at all: {empty_rows:,}.",
+        *analysis.clock.remarks,
+    )
+
+
+def _summary(analysis: Analysis) -> str:
+    clock, faults, briefs = analysis.clock, analysis.faults, []
+    for fault in faults[:_FEATURED]:
+        first, last = clock.span(fault)
+        if fault.ongoing:
+            when = f"from {clock.moment(first)} to the end"
+        else:
+            when = f"for {clock.length(first, last)} from {clock.moment(first)}"
+        briefs.append(f"{heading(analysis, fault)} {when}")
+    kinds = Counter(_NOUNS[fault.kind] for fault in faults).most_common()
+    totals = joined(counted(count, noun) for noun, count in kinds)
+    return sentences(f"{'; '.join(briefs)}.", len(faults) > _FEATURED and f"In all: {totals}.")
+
+
+def _particulars(analysis: Analysis, fault: Finding) -> tuple[str, str, str]:
+    """What happened, when, and for how long."""
+    span = analysis.clock.span(fault)
+    detail = fault.detail.replace(listed(fault.sensors), _who(analysis, fault), 1)
+    length = analysis.clock.length(*span) + (", to the end" if fault.ongoing else "")
+    return detail, analysis.clock.period(*span), length
+
+
+def _who(analysis: Analysis, fault: Finding) -> str:
+    everyone = len(fault.sensors) == analysis.table.dim > 2
+    return "all sensors" if everyone else names(fault.sensors, 3)

@@ -6,7 +6,12 @@ from typing import TYPE_CHECKING
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:  # Editors follow these imports; at run time each name loads on first use.
+    from covary import bayes as bayes
     from covary import errors as errors
+    from covary import genotypes as genotypes
+    from covary import images as images
+    from covary import plot as plot
+    from covary import sklearn as sklearn
     from covary.api import load as load
     from covary.api import pca as pca
     from covary.bayes import regress as regress
@@ -28,8 +33,8 @@ _HOMES = {
     "Gaussian": "gaussian",
     "Moments": "moments",
     "Monitor": "sensors.monitor",
-    "fill": "sensors.fill",
     "PCA": "decomposition",
+    "fill": "sensors.fill",
     "fit": "estimate.fit",
     "graphical_lasso": "estimate.graphical_lasso",
     "graphical_lasso_path": "estimate.graphical_lasso",

@@ -32,7 +32,8 @@ class Saved(ABC):
     kind: ClassVar[str]
 
     @abstractmethod
-    def to_state(self) -> State: ...
+    def to_state(self) -> State:
+        """What the model file holds."""
 
     @classmethod
     @abstractmethod

@@ -73,10 +73,12 @@ class Moments(Saved):
 
     @property
     def dim(self) -> int:
+        """The number of columns."""
         return len(self.columns)
 
     @property
     def mean(self) -> Floats:
+        """The weighted mean."""
         return self.origin + self.offset
 
     def cov(self, ddof: float = 0) -> Floats:
@@ -84,6 +86,7 @@ class Moments(Saved):
         return self.scatter / self.divisor(ddof)
 
     def divisor(self, ddof: float = 0) -> float:
+        """`weight - ddof`, which must be positive."""
         if self.weight == 0:
             raise DataError("the table is empty: it has no row with a value and a positive weight")
         if self.weight <= ddof:
@@ -158,6 +161,6 @@ class Moments(Saved):
 def require_squarable(scatters: Floats, columns: Sequence[Name]) -> None:
     if not np.isfinite(scatters).all():
         raise DataError(
-            f"column {columns[np.isfinite(scatters).argmin()]!r} is too large to square; "
+            f"column {columns[int(np.isfinite(scatters).argmin())]!r} is too large to square; "
             "use larger units, or NaN where the value stands for a gap"
         )

@@ -66,8 +66,8 @@ def _condensed(block: Block, centre: Floats) -> tuple[Floats, Floats]:
     else:
         rows, weights = rows[weights > 0], weights[weights > 0]
     out, out_weights = np.empty(rows.shape), np.empty(len(rows))
-    inputs = (read_only(array) for array in (rows, weights, centre))
-    count = condense(*inputs, *by_gaps(np.isnan(rows)), out, out_weights)
+    rows, weights, centre = map(read_only, (rows, weights, centre))
+    count = condense(rows, weights, centre, *by_gaps(np.isnan(rows)), out, out_weights)
     if count > len(rows) // 2:
         return out[:count], out_weights[:count]
     return out[:count].copy(), out_weights[:count].copy()

@@ -137,4 +137,4 @@ def others(positions: Ints, dim: int) -> Ints:
 def off_support(distances: Floats, residuals: Floats, allowed: Floats) -> Floats:
     """The distances, infinite where a residual is larger than allowed and NaN where one is NaN."""
     excess = (np.abs(residuals) - allowed).max(axis=1, initial=0.0)
-    return np.where(excess > 0, np.inf, distances) + 0 * np.minimum(excess, 0)
+    return np.select([excess > 0, np.isnan(excess)], [np.inf, np.nan], distances)

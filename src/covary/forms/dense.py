@@ -72,7 +72,7 @@ class Dense(Form):
         if not std.all():
             varying = np.flatnonzero(std)
             picked = np.ix_(varying, varying)
-            named = [names[j] for j in varying]
+            named = [names[j] for j in varying.tolist()]
             inner = cls.from_cov(cov[picked], epsilon, named, what) if len(varying) else None
             return _spread_out(inner, varying, np.zeros(dim), cov)
         root, basis, inverse = factor_correlation(corr, resolution)

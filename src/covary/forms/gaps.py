@@ -136,10 +136,11 @@ def _by_precision(form: Form, precision: Floats, result: Completion) -> None:
     from covary.kernels.gaps import fill_gaps
 
     weights = np.empty(0) if result.weights is None else result.weights
-    inputs = (read_only(array) for array in (result.rows, result.mean, precision, weights))
+    rows, mean, precision, weights = map(read_only, (result.rows, result.mean, precision, weights))
     missing = np.empty_like(result.observed)
     result.centred = np.empty(result.rows.shape)
-    fill_gaps(*inputs, result.centred, result.logdet, missing, result.spread, result.variances)
+    outputs = result.centred, result.logdet, missing, result.spread, result.variances
+    fill_gaps(rows, mean, precision, weights, *outputs)
     result.spread += np.tril(result.spread, -1).T
     result.observed[:] = form.dim - missing
     result.logdet += form.logdet

@@ -47,7 +47,7 @@ class Conditionals:
         return len(self.mean)
 
     def __getitem__(self, row: int) -> "Gaussian":
-        return self.residual + self.mean[row]
+        return self.residual.from_form(self.mean[row], self.residual.form, self.columns)
 
     def __repr__(self) -> str:
         return f"Conditionals(rows={len(self)}, columns=[{listed(self.columns)}])"

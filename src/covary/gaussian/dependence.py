@@ -18,7 +18,7 @@ def normalised(matrix: Floats) -> Floats:
     """A matrix over the roots of its diagonal. Where that is zero the result is undefined: NaN."""
     std = np.sqrt(matrix.diagonal())
     std[std == 0] = np.nan
-    scaled = np.clip(matrix / np.outer(std, std), -1, 1)
+    scaled: Floats = np.clip(matrix / np.outer(std, std), -1, 1)
     np.fill_diagonal(scaled, std / std)
     return scaled
 
@@ -79,5 +79,5 @@ def _varying(form: Form, columns: Sequence[Name]) -> tuple[Ints, Form]:
         return np.arange(form.dim), form
     varying = np.flatnonzero(form.diagonal())
     inner = form.take(varying)
-    require_full_rank(inner, [columns[j] for j in varying], "partial correlation")
+    require_full_rank(inner, [columns[j] for j in varying.tolist()], "partial correlation")
     return varying, inner

@@ -105,6 +105,7 @@ class Gaussian(Saved):
 
     @property
     def columns(self) -> tuple[Name, ...]:
+        """The names, in the order of every vector and matrix."""
         return self._columns
 
     @property
@@ -114,6 +115,7 @@ class Gaussian(Saved):
 
     @property
     def dim(self) -> int:
+        """The number of columns."""
         return self._form.dim
 
     @property
@@ -128,14 +130,17 @@ class Gaussian(Saved):
 
     @property
     def mean(self) -> Floats:
+        """Read-only, like the rest of the Gaussian."""
         return self._mean
 
     @property
     def std(self) -> Floats:
+        """Each column's standard deviation, at any number of columns."""
         return np.sqrt(self._form.diagonal())
 
     @property
     def cov(self) -> Floats:
+        """The dense covariance, built on request."""
         return self._form.cov().copy()
 
     @property
@@ -168,6 +173,7 @@ class Gaussian(Saved):
         return scoring.score(self._form, self._mean, self._columns, rows, True)
 
     def pdf(self, rows: Data) -> Any:
+        """The density. `logpdf` does not underflow."""
         return np.exp(self.logpdf(rows))
 
     def squared_mahalanobis(self, rows: Data) -> Any:
@@ -279,7 +285,8 @@ class Gaussian(Saved):
         return self.from_form(-self._mean, self._form, self._columns)
 
     def __sub__(self, other: Any) -> "Gaussian":
-        return -(-self + other)
+        negated: Gaussian = -self + other
+        return -negated
 
     def entropy(self) -> float:
         """In nats, on the support."""

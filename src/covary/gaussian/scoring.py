@@ -129,7 +129,7 @@ def _limits(limits: Data, columns: Sequence[Name], default: float) -> tuple[Floa
         table, single = rows_for(limits, columns)
         values = table.to_numpy()
     if np.isnan(values).any():
-        name = columns[np.isnan(values).any(axis=0).argmax()]
+        name = columns[int(np.isnan(values).any(axis=0).argmax())]
         raise DataError(f"a limit of column {name!r} is NaN; use infinity to leave a side open")
     return values, single
 

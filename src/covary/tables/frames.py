@@ -57,12 +57,11 @@ class FrameBatch(Batch):
     def cells(self, columns: Sequence[Name]) -> Cells:
         if (columns := tuple(columns)) in self._views:
             return self._views[columns]
-        arrays = self._matrix(columns)
-        if arrays is None:
-            arrays = [self._numbers(name) for name in columns]
-        cells = Cells(arrays)
+        matrix = self._matrix(columns)
+        arrays = [self._numbers(name) for name in columns] if matrix is None else []
+        cells = Cells(arrays if matrix is None else matrix)
         # Views of the frame's memory are read-only, and cost nothing to keep for the next pass.
-        if isinstance(arrays, np.ndarray) or not any(array.flags.writeable for array in arrays):
+        if not any(array.flags.writeable for array in arrays):
             self._views[columns] = cells
         return cells
 
@@ -168,7 +167,8 @@ class FrameBatch(Batch):
         raise ColumnError(f"a batch has no column {name!r}; its columns are {listed(self._names)}")
 
     def _column(self, name: Name) -> nw.Series[Any]:
-        return nw.from_native(self._native_column(name), series_only=True)
+        series: nw.Series[Any] = nw.from_native(self._native_column(name), series_only=True)
+        return series
 
     def _is_numeric(self, name: Name, kind: nw.dtypes.DType) -> bool:
         if kind.is_numeric() or kind == nw.Boolean:

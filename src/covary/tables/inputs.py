@@ -108,7 +108,7 @@ def _batch(data: Data, one_row: bool) -> Batch:
 def _array(data: Data) -> NDArray[Any]:
     try:
         if isinstance(data, np.ma.MaskedArray):
-            return np.asarray(data.astype(float).filled(np.nan))
+            return np.where(np.ma.getmaskarray(data), np.nan, data.data)
         array = np.asarray(data)
         if array.dtype.kind in "cmM":
             raise TypeError(f"their type is {array.dtype}")

@@ -1,0 +1,82 @@
+"""What a program that imports covary can count on."""
+
+import ast
+import inspect
+import multiprocessing
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from threadpoolctl import threadpool_info
+
+import covary
+
+PACKAGE = Path(covary.__file__).parent
+
+
+def python(code, **options):
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize("module", ["covary", "covary.cli"])
+def test_importing_loads_nothing_heavy(module):
+    loaded = python(f"import sys, {module}; print(*sys.modules)").split()
+    heavy = {"numba", "polars", "plotly", "dask", "sklearn", "scipy", "pandas", "narwhals"}
+    assert not heavy & set(loaded)
+
+
+def test_editors_see_every_public_name():
+    tree = ast.parse((PACKAGE / "__init__.py").read_text())
+    imports = [node for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)]
+    assert {alias.asname for node in imports for alias in node.names} - {None} == set(dir(covary))
+    assert (PACKAGE / "py.typed").exists()
+
+
+@pytest.mark.parametrize("name", dir(covary))
+def test_every_public_name_has_a_docstring(name):
+    value = getattr(covary, name)
+    assert value.__doc__
+    members = vars(value).items() if inspect.isclass(value) else ()
+    bare = [
+        member
+        for member, code in members
+        if isinstance(code, property | classmethod) or inspect.isfunction(code)
+        if not member.startswith("_") and not inspect.getdoc(getattr(value, member))
+    ]
+    assert bare == []
+
+
+def fitted_mean(seed):
+    return covary.fit(np.random.default_rng(seed).normal(size=(200_000, 4))).mean
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_it_works_after_a_fork():
+    before = fitted_mean(0)
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert (pool.apply_async(fitted_mean, [0]).get(timeout=60) == before).all()
+
+
+def test_blas_keeps_its_threads():
+    fitted_mean(0)
+    before = threadpool_info()
+    fitted_mean(1)
+    assert threadpool_info() == before
+
+
+def test_it_works_where_nothing_can_be_cached(tmp_path):
+    """A file stands where each cache folder would go, which stops even the superuser."""
+    shutil.copytree(PACKAGE, tmp_path / "covary", ignore=shutil.ignore_patterns("__pycache__"))
+    blocked = tmp_path / "covary" / "kernels" / "__pycache__"
+    blocked.touch()
+    homes = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(blocked))
+    code = "import covary; print(covary.__file__, covary.Gaussian(0, 1).sample(3).shape)"
+    printed = python(code, cwd=tmp_path, env=os.environ | homes)
+    assert printed.split() == [str(tmp_path / "covary" / "__init__.py"), "(3,", "1)"]

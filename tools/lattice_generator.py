@@ -1,24 +1,23 @@
-"""Print the generating vector of the lattice rule in covary/gaussian/lattice.py.
+"""Print the generating vectors of the lattice rules in covary/gaussian/lattice.py.
 
-It is built one component at a time (Cools, Kuo and Nuyens, 2006), each chosen so that the rule's
+Each is built one component at a time (Cools, Kuo and Nuyens, 2006), chosen so that the rule's
 worst-case error is close to the best possible at every size from 2^7 to 2^BITS points.
 """
 
 import numpy as np
 
 BITS = 20
-COMPONENTS = 64
 
 
-def generator():
+def generator(weights):
+    """A weight says how much the integrand varies along that coordinate."""
     # Odd numbers modulo 2^m are +-5^k, so trying every candidate is one circular correlation.
     powers = np.array([pow(5, k, 2**BITS) for k in range(2 ** (BITS - 2))])
     # Layer m holds the points whose denominator is exactly 2^m, up to their sign.
     points = [powers[: 2 ** max(m - 2, 0)] % 2**m / 2**m for m in range(BITS + 1)]
     layers = [2 * np.pi**2 * (x * x - x + 1 / 6) for x in points]
     products = [np.ones_like(layer) for layer in layers]
-    for component in range(COMPONENTS):
-        weight = 0.3 if component < 5 else 0.3 / (component + 1)
+    for component, weight in enumerate(weights):
         error, regret = np.zeros(1), np.zeros(1)
         for m, (layer, product) in enumerate(zip(layers, products, strict=True)):
             overlap = np.fft.ifft(np.fft.fft(layer) * np.fft.fft(product).conj()).real
@@ -33,4 +32,5 @@ def generator():
 
 
 if __name__ == "__main__":
-    print(list(generator()))
+    print("smoothed", list(generator([0.3] * 6)))
+    print("folded", list(generator([min(0.03, 0.5 / j) for j in range(1, 65)])))

@@ -208,6 +208,15 @@ def test_gaps_that_depend_on_the_target_leave_no_bias(rng):
     assert (model.count, "10,000 rows have gaps" in model.caption) == (20_000, True)
 
 
+def test_dask_gives_the_same_fit(rng):
+    x, y, _ = simulated(rng)
+    x[::7, 1] = np.nan
+    lazy = pytest.importorskip("dask.array").from_array(x, (13, 3))
+    model = regress(lazy, y)
+    same_fit(model, regress(x, y))
+    assert model.predict(lazy).upper.compute() == pytest.approx(model.predict(x).upper)
+
+
 def test_rows_without_a_target_are_counted(rng):
     x, y, _ = simulated(rng)
     y[:6] = np.nan

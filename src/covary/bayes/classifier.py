@@ -13,7 +13,7 @@ from covary.archive import Saved, State
 from covary.bayes.classes import Classes, Covariance
 from covary.bayes.common import Displayed, Rows
 from covary.bayes.dirichlet import Dirichlet
-from covary.errors import ParameterError
+from covary.errors import DataError, ParameterError
 from covary.gaussian import Gaussian
 from covary.gaussian.arguments import positions_of
 from covary.tables import Block, as_table, rows_for
@@ -96,6 +96,11 @@ class Classifier(Saved, Displayed):
                 scores = (values - self.gaussians[0].mean) @ slopes + offsets
             else:
                 scores = np.transpose(list(thread_map(lambda g: g.logpdf(values), self.gaussians)))
+            if len(lost := np.flatnonzero(~np.isfinite(scores.max(axis=1)))):
+                raise DataError(
+                    f"row {block.start + lost[0]} is too far from every class to compare them; "
+                    "use NaN where a value stands for a gap"
+                )
             return decide(scores + np.log(self.frequencies.mean))
 
         table, single = rows_for(rows, self.columns)

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from html import escape
 from itertools import islice
 from typing import Any, TypeAlias
@@ -12,6 +13,7 @@ from scipy.special import stdtrit
 from covary.errors import ParameterError
 from covary.gaussian.arguments import require_level
 from covary.gaussian.marginals import Interval
+from covary.threads import single_threaded_blas
 from covary.typing import Seed
 
 Rows: TypeAlias = Mapping[str, Any]
@@ -62,6 +64,11 @@ def student_interval(centre: Any, scale: Any, dof: float, level: float) -> Inter
 def with_interval(columns: Rows, model: Any) -> Rows:
     lower, upper = map(np.atleast_1d, model.interval(0.95))
     return {**columns, "2.5%": lower, "97.5%": upper}
+
+
+def blas_for(dim: int) -> AbstractContextManager[None]:
+    """On small matrices, NumPy's and SciPy's BLAS threads mostly wait for each other."""
+    return single_threaded_blas() if dim <= 1000 else nullcontext()
 
 
 def merged(first: dict[Any, Any], second: dict[Any, Any]) -> dict[Any, Any]:

@@ -13,6 +13,7 @@ from covary.bayes.common import Displayed, Rows, generator, tails_of
 from covary.bayes.labels import encode
 from covary.bayes.special import beta_quantile, digamma_remainder, log_dirichlet, log_rising
 from covary.errors import DataError, ParameterError, listed
+from covary.gaussian.arguments import numbers
 from covary.gaussian.marginals import Interval
 from covary.tables.names import as_names
 from covary.typing import Floats, Name, Seed, frozen
@@ -34,7 +35,7 @@ class Dirichlet(Saved, Displayed):
     def __init__(self, alpha: ArrayLike | Mapping[Any, float], categories: Any = None) -> None:
         if isinstance(alpha, Mapping):
             categories, alpha = list(alpha), list(alpha.values())
-        values = np.asarray(alpha, dtype=float)
+        values = numbers(alpha, "concentration")
         names = _names(values.size if categories is None else categories)
         if not names or values.shape not in ((len(names),), None if categories is None else ()):
             raise ParameterError("give one alpha for each category, or one number and `categories`")
@@ -93,7 +94,7 @@ class Dirichlet(Saved, Displayed):
 
     def logpdf(self, probabilities: ArrayLike) -> Any:
         """Of a vector, or of each row: its limit on an edge, and -inf off the simplex."""
-        points = np.asarray(probabilities, dtype=float)
+        points = numbers(probabilities, "probabilities")
         if points.shape[-1:] != self.alpha.shape or np.isnan(points).any():
             raise DataError(f"give a probability for each of {listed(self.categories)}")
         inside = (points >= 0).all(axis=-1) & (np.abs(points.sum(axis=-1) - 1) < 1e-6)
@@ -188,7 +189,7 @@ def _counts(categories: tuple[Name, ...], data: Any, counts: Any) -> Floats:
                 "add it to them, or pass counts as counts="
             )
         counts = [tally.get(name, 0) for name in categories]
-    vector = np.asarray(counts, dtype=float)
+    vector = numbers(counts, "counts")
     if vector.shape != (len(categories),):
         raise DataError(f"give one count for each of {listed(categories)}")
     if (bad := np.flatnonzero(~(np.isfinite(vector) & (vector >= 0)))).size:

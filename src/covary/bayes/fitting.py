@@ -1,12 +1,12 @@
 """`covary.regress`: from a table and a prior to the one problem that `linear` solves."""
 
-from contextlib import nullcontext
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from covary.bayes.common import blas_for
 from covary.bayes.linear import Problem
-from covary.bayes.observations import Observations, observe
+from covary.bayes.observations import observe, refined
 from covary.bayes.regression import INTERCEPT, Line, Regression
 from covary.errors import ColumnError, DataError, ParameterError, SingularError, listed
 from covary.forms.base import others
@@ -14,13 +14,10 @@ from covary.forms.dense import Dense
 from covary.gaussian import Gaussian
 from covary.tables import Table, as_table
 from covary.tables.names import is_unnamed
-from covary.threads import single_threaded_blas
 from covary.typing import Data, Floats, Name
 
 Prior = Literal["evidence", "flat"] | float | Gaussian
 Names = tuple[Name, ...]
-
-_MOST_UNTHREADED_COLUMNS = 1000  # Below this, BLAS's threads cost more than they save.
 
 
 class _Basis(NamedTuple):
@@ -66,8 +63,8 @@ def regress(
         raise ColumnError(f"a column is named {INTERCEPT!r}; rename it, or pass intercept=False")
     if isinstance(prior, Gaussian):
         prior = _lined_up(prior, table.columns[:-1], intercept)
-    with single_threaded_blas() if table.dim <= _MOST_UNTHREADED_COLUMNS else nullcontext():
-        return _solved(observe(table), table.columns, prior or "flat", noise_variance, intercept)
+    with blas_for(table.dim):
+        return _solved(table, prior or "flat", noise_variance, intercept)
 
 
 def _is_size(value: object) -> bool:
@@ -101,9 +98,10 @@ def _lined_up(prior: Gaussian, columns: Names, intercept: bool) -> Gaussian:
 
 
 def _solved(
-    seen: Observations, names: Names, prior: Prior, noise_variance: float | None, intercept: bool
+    table: Table, prior: Prior, noise_variance: float | None, intercept: bool
 ) -> Regression:
-    columns, level = names[:-1], np.sqrt(seen.weight)
+    seen = observe(table)
+    columns, level = table.columns[:-1], np.sqrt(seen.weight)
     kind = "Gaussian" if isinstance(prior, Gaussian) else "ridge" if _is_size(prior) else str(prior)
     # At the data's centre, a line's height is independent of its slopes. If its prior is flat, it
     # takes up the mean and one row; if not, the mean is one more equation for the rest.
@@ -142,15 +140,16 @@ def _solved(
     noise = ridge if kind == "Gaussian" else noise
     evidence = problem.log_evidence(solution.misfit, solution.log_stretch, noise)
 
-    mean = basis.origin + basis.mapped(solution.mean)
-    root = basis.mapped(solution.root) * np.sqrt(noise)
+    mean, root = basis.origin + basis.mapped(solution.mean), basis.mapped(solution.root)
     misses, spread = response - design @ mean, seen.root[-1] if intercept else response
     if len(mean) == len(columns):
         mean, root = np.append(seen.mean[-1] * intercept, mean), np.pad(root, ((1, 0), (1, 0)))
-        root[0, 0] = np.sqrt(noise) / level * intercept
+        root[0, 0] = intercept / level
+    if kind == "flat" and not seen.notes:
+        mean = refined(table, centre, mean, root)
     unseen = None if solution.seen is None else basis.root * np.sqrt(noise / ridge)
     return Regression(
-        target=names[-1],
+        target=table.columns[-1],
         columns=columns,
         intercept=bool(intercept),
         prior=kind,
@@ -161,7 +160,7 @@ def _solved(
         r_squared=float(1 - misses @ misses / (spread @ spread)) if spread.any() else 1.0,
         count=seen.count,
         notes=seen.notes,
-        line=Line(centre, mean, root, unseen, solution.seen),
+        line=Line(centre, mean, root * np.sqrt(noise), unseen, solution.seen),
         predictors=seen.predictors,
     )
 

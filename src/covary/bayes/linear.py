@@ -56,7 +56,7 @@ class Problem:
                 (singular**2 / total).sum(),
             )
         # Unlike the SVD, QR is equally accurate for columns of any size.
-        penalty = np.sqrt(ridge) * np.eye(width + 1, width + 1)
+        penalty = np.sqrt(ridge) * np.eye(width + 1)
         penalty[-1] = 0.0
         lower = triangular_root(np.hstack([np.vstack([self.design.T, self.response]), penalty]))
         root = invert_lower(lower[:-1, :-1]).T
@@ -82,7 +82,7 @@ class Problem:
         squares = singular[singular > 1e-10 * singular[0]] ** 2
         least, most = 1e-22 * float(squares[0]), math.hypot(*squares) / math.sqrt(2)
         if noise_variance is not None:
-            least *= min(1, 1e12 * noise_variance / (self.response @ self.response or 1))
+            least *= min(1, 1e12 * noise_variance / float(self.response @ self.response or 1))
             return self._peak(lambda *_: noise_variance, least, most)
         if len(squares) >= self.rows:  # No residual is left to show the noise on its own.
             least = min(math.sqrt(2) / math.hypot(*1 / squares), most)

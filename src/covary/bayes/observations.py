@@ -21,6 +21,7 @@ from covary.typing import Floats
 # noticeable time, and no column's spread given the others is below this share of its own.
 _QUICK_QR_WORK = 1e7
 _SAFE_SPREAD = 1e-3
+_MOST_REFINED_CELLS = 20_000
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,27 @@ def observe(table: Table) -> Observations:
     return Observations(each.mean, root, weight, weight, predictors, resolution, each.count)
 
 
+def refined(table: Table, centre: Floats, line: Floats, root: Floats) -> Floats:
+    """A least-squares (height, slopes), less the error that residuals in extended precision show.
+
+    root root' is the inverse of the design's cross products. Extended precision is slow, and not on
+    every processor, so the line may come back as it is.
+    """
+    if table.rows * table.dim > _MOST_REFINED_CELLS or np.finfo(np.longdouble).eps > 1e-18:
+        return line
+    exact = line.astype(np.longdouble)
+
+    def gradient(block: Block) -> Floats:
+        rows = np.nan_to_num(block.values).astype(np.longdouble)  # Only weightless rows have gaps.
+        design = np.column_stack([np.ones(len(rows)), rows[:, :-1] - centre])
+        weights = 1 if block.weights is None else block.weights
+        return np.asarray(((rows[:, -1] - design @ exact) * weights) @ design)
+
+    for _ in range(2):
+        exact += root @ (root.T @ table.reduce(gradient))
+    return exact.astype(np.float64)
+
+
 class Filler:
     """Gives gaps their expected values, and says how much variance that hides from slopes @ x."""
 
@@ -89,7 +111,8 @@ def _tall(table: Table, moments: Moments) -> Observations:
     form, std = Dense.from_cov(cov), np.sqrt(cov.diagonal())
     safe = (form.basis_spread() > _SAFE_SPREAD * std[form.basis]).all()
     if safe and moments.count * table.dim**2 > _QUICK_QR_WORK:
-        root = accurate_form(table, moments).root() * np.sqrt(weight)
+        form = form if form.rank == form.dim else accurate_form(table, moments)
+        root = form.root() * np.sqrt(weight)
     else:
         root = centred_root(table, moments.origin, moments.offset)
     resolution = data_resolution(table.epsilon, moments.mean, std)

@@ -1,21 +1,25 @@
 """A fitted linear model, and its predictions."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from covary.archive import Saved, State, expect
-from covary.bayes.common import Displayed, Rows, student_interval, with_interval
+from covary.bayes.common import Displayed, Rows, blas_for, student_interval, with_interval
 from covary.bayes.observations import Filler
 from covary.errors import ColumnError
 from covary.forms.dense import Dense
 from covary.forms.limits import require_dense
 from covary.gaussian import Gaussian
 from covary.gaussian.marginals import Interval
+from covary.kernels.cells import Cells
 from covary.tables import Block, rows_for
 from covary.typing import Data, Floats, Name
+
+if TYPE_CHECKING:
+    from covary.kernels.project import Projection
 
 INTERCEPT = "intercept"
 
@@ -56,6 +60,24 @@ class Line:
             return np.asarray(known)
         scaled = offsets * self.unseen
         return np.hstack([known, scaled - scaled @ self.seen @ self.seen.T])
+
+    def at(self, rows: Cells) -> tuple[Floats, Floats]:
+        """The line's mean and variance at each row; NaN where a gap matters."""
+        if self.seen is None:
+            offset = np.append(self.mean[0], self.root[0])
+            both = self._projection.apply(rows, self.centre, offset)
+            mean, spread = both[:, 0], both[:, 1:]
+        else:
+            offsets = rows.to_numpy() - self.centre
+            with np.errstate(invalid="ignore"):
+                mean, spread = offsets @ self.mean[1:] + self.mean[0], self.deviations(1.0, offsets)
+        return mean, np.einsum("ij,ij->i", spread, spread)
+
+    @cached_property
+    def _projection(self) -> "Projection":
+        from covary.kernels.project import Projection
+
+        return Projection(np.vstack([self.mean[1:], self.root[1:].T]))
 
     def slope_variances(self) -> Floats:
         variances: Floats = (self.root[1:] ** 2).sum(axis=1)
@@ -113,8 +135,9 @@ class Regression(Saved, Displayed):
         require_dense(len(self.names))
         picks = np.eye(len(self.columns) + 1)
         picks[0, 1:] = -self.line.centre
-        root = self.line.deviations(picks[:, :1], picks[:, 1:])[-len(self.names) :]
-        return Gaussian.from_form(self.mean, Dense.from_root(root), self.names)
+        with blas_for(len(picks)):
+            root = self.line.deviations(picks[:, :1], picks[:, 1:])[-len(self.names) :]
+            return Gaussian.from_form(self.mean, Dense.from_root(root), self.names)
 
     def interval(self, level: float = 0.95) -> Interval:
         """Each coefficient's central credible interval."""
@@ -131,15 +154,13 @@ class Regression(Saved, Displayed):
             table = table.select(self.columns)  # An array that still has its target.
 
         def predict_block(block: Block) -> Floats:
-            offsets, hidden = block.values - self.line.centre, np.zeros(block.cells.rows)
-            if len(gappy := np.flatnonzero(~np.isfinite(offsets.sum(axis=1)))):
+            mean, variance = self.line.at(block.cells)
+            if len(gappy := np.flatnonzero(~np.isfinite(mean + variance))):
                 block.require_finite(self.columns)
-                filled, hidden[gappy] = self._filler(block.values[gappy])
-                offsets[gappy] = filled - self.line.centre
-            spread = self.line.deviations(1.0, offsets)
-            variance = np.einsum("ij,ij->i", spread, spread) + hidden + noise * self.noise_variance
-            mean = offsets @ self.line.mean[1:] + self.line.mean[0]
-            return np.column_stack([mean, np.sqrt(variance)])
+                filled, hidden = self._filler(block.values[gappy])
+                mean[gappy], variance[gappy] = self.line.at(Cells(filled))
+                variance[gappy] += hidden
+            return np.column_stack([mean, np.sqrt(variance + noise * self.noise_variance)])
 
         both = table.per_row(predict_block)
         mean, std = both[0].tolist() if single else both.T
@@ -166,13 +187,13 @@ class Regression(Saved, Displayed):
         return self.caption, with_interval(columns, self)
 
     def to_state(self) -> State:
-        state = {name: getattr(self, name) for name in self.__match_args__}
-        return state | {"line": vars(self.line), "predictors": self.predictors.to_state()}
+        state, line = ({f.name: getattr(x, f.name) for f in fields(x)} for x in (self, self.line))
+        return state | {"line": line, "predictors": self.predictors.to_state()}
 
     @classmethod
     def from_state(cls, state: State) -> Self:
         line, predictors = Line(**state["line"]), Gaussian.from_state(state["predictors"])
         expect(line.centre, len(state["columns"]))
         expect(line.centre, predictors.dim)
-        fields: State = {**state, "line": line, "predictors": predictors}
-        return cls(**fields)
+        restored: State = {**state, "line": line, "predictors": predictors}
+        return cls(**restored)

@@ -24,13 +24,14 @@ _MOST_WORK = 5e9
 
 # From tools/lattice_generator.py. Higher bits and later components are random.
 _BITS = 20
-_GENERATOR = (
-    1, 433461, 804473, 779705, 412405, 884381, 1709, 485013, 829457, 770701, 864325, 436793,
-    376813, 773557, 495305, 384601, 500773, 692457, 211425, 184465, 761033, 698329, 119545, 743533,
-    1044489, 417381, 50025, 830673, 689701, 338197, 707013, 618413, 961957, 677057, 124433, 609153,
-    628653, 890077, 686505, 730785, 908397, 649089, 846817, 200893, 880809, 28009, 1021057, 964053,
-    362769, 784069, 98689, 571661, 703061, 15869, 739265, 985953, 162193, 534681, 500609, 820105,
-    548649, 762349, 623221, 372473,
+_SMOOTHED_GENERATOR = 1, 433461, 804473, 779705, 412405, 884381
+_FOLDED_GENERATOR = (
+    1, 433461, 448165, 886633, 626297, 814041, 347421, 666769, 159945, 146401, 637753, 1043917,
+    676989, 83521, 944741, 413077, 831453, 798253, 518169, 868745, 645713, 816365, 974513, 437693,
+    338133, 371213, 135321, 38353, 316333, 738717, 919573, 486437, 831749, 90253, 578089, 173941,
+    368873, 634617, 452737, 24137, 231081, 49837, 159345, 900165, 42237, 801985, 623801, 30301,
+    200169, 729953, 671521, 78525, 694065, 522517, 437169, 261277, 597257, 152945, 801205, 174385,
+    685809, 122037, 2033, 832981,
 )  # fmt: skip
 
 
@@ -39,8 +40,8 @@ def log_box(root: Floats, lower: Floats, upper: Floats, tolerance: float) -> tup
     factor, bounds, levels = separate(np.array(root, order="C"), lower, upper)
     rank = levels[-1] + 1
     tilt = _minimax_tilt(factor, bounds, levels)[:rank]
-    generator, shifts = (part[..., :rank] for part in _lattice())
     smoothed = bool(rank - 1 <= _MOST_SMOOTHED)  # The last coordinate is integrated exactly.
+    generator, shifts = (part[..., :rank] for part in _lattice(smoothed))
     point_work = len(levels) * (1 + rank / 200)
 
     def integrate(copies: slice, count: int, offset: float = 0.0) -> Floats:
@@ -97,11 +98,11 @@ def _pooled(estimates: Floats) -> tuple[float, float]:
 
 
 @cache
-def _lattice() -> tuple[Ints, Floats]:
+def _lattice(smoothed: bool) -> tuple[Ints, Floats]:
     random = np.random.default_rng(0)
     generator = random.integers(1 << 32, size=MAX_COLUMNS) | 1
-    designed = generator[: len(_GENERATOR)]
-    designed += _GENERATOR - designed % (1 << _BITS)
+    designed = _SMOOTHED_GENERATOR if smoothed else _FOLDED_GENERATOR
+    generator[: len(designed)] += designed - generator[: len(designed)] % (1 << _BITS)
     return generator, random.random((_MOST_COPIES, MAX_COLUMNS))
 
 

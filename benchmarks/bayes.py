@@ -3,15 +3,11 @@
 import gzip
 
 import numpy as np
+from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
+from sklearn.linear_model import BayesianRidge, Ridge
 
 import covary
 from benchmarks.race import Contest, correlated_rows, public_data, race, scaled_error
-
-
-def _sklearn_slopes(name, x, y):
-    from sklearn import linear_model
-
-    return getattr(linear_model, name)().fit(x, y).coef_
 
 
 @race("Regression 1M x 30", 2, rows=1_000_000, dim=30)
@@ -20,8 +16,8 @@ def regression(rows, dim):
     x, rng = correlated_rows(rows, dim), np.random.default_rng(1)
     y = x @ rng.standard_normal(dim) + rng.standard_normal(rows)
     peers = {
-        "Ridge": lambda: _sklearn_slopes("Ridge", x, y),
-        "BayesianRidge": lambda: _sklearn_slopes("BayesianRidge", x, y),
+        "Ridge": lambda: Ridge().fit(x, y).coef_,
+        "BayesianRidge": lambda: BayesianRidge().fit(x, y).coef_,
     }
 
     def error(coefficients, slopes):  # The three priors differ, by about this tolerance.
@@ -45,8 +41,6 @@ def classifier():
         return covary.bayes.Classifier.fit(train, labels, shrinkage=0, ridge=0.05).predict(test)
 
     def quadratic(**options):
-        from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
-
         return QuadraticDiscriminantAnalysis(**options).fit(train, labels).predict(test)
 
     def accuracy_lost(ours, theirs):

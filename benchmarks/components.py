@@ -94,7 +94,10 @@ def write_populations(prefix, people, markers, populations):
 @race("Genotype PCA, 10k x 50k, k = 10, 12 populations", 8, populations=12)
 @race("Genotype PCA, 10k x 50k, k = 10, 4 populations", 8, populations=4)
 def genotypes(populations):
-    """Whole commands. Components past the populations are noise, which plink2 only approximates."""
+    """Whole commands. Components past the populations are noise, which plink2 only approximates.
+
+    Debian's plink2 uses the system's BLAS: install OpenBLAS, or the race flatters covary.
+    """
     folder = Path(tempfile.mkdtemp())
     atexit.register(shutil.rmtree, folder)
     write_populations(folder / "people", 10_000, 50_000, populations)

@@ -71,6 +71,6 @@ def _gram(matrix: Any, left: Floats, right: Floats) -> Multiply:
             return rows.T @ halfway, factors @ halfway
 
         products, sums = map(sum, zip(*thread_map(product, parts), strict=True))
-        return np.transpose(products) - np.outer(sums, right)
+        return np.asarray(np.transpose(products) - np.outer(sums, right))
 
     return multiply

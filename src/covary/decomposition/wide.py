@@ -1,4 +1,4 @@
-"""PCA from the n x n Gram matrix of the rows, built from slabs of columns that fit the cache."""
+"""PCA from the n x n Gram matrix of the rows, built from slabs of columns."""
 
 from functools import reduce
 
@@ -13,7 +13,7 @@ from covary.tables import Table
 from covary.threads import thread_map
 from covary.typing import Floats
 
-_SLAB_COLUMNS = 1024
+_SLAB_COLUMNS = 3200
 
 
 def fit(table: Table, components: float | None, standardize: bool) -> PCA | None:
@@ -24,12 +24,18 @@ def fit(table: Table, components: float | None, standardize: bool) -> PCA | None
     choice, roots = Choice.of(components, len(weights), table.dim), np.sqrt(weights)
     origin, ends = next(part[0] for part in parts if len(part)), np.cumsum([*map(len, parts)])
     mean, scale = np.empty(table.dim), np.ones(table.dim)
-    slabs = [slice(start, start + _SLAB_COLUMNS) for start in range(0, table.dim, _SLAB_COLUMNS)]
+    count = -(-table.dim // _SLAB_COLUMNS)
+    count += count % 2 if count > 1 else 0  # An odd slab out would leave a thread idle.
+    slabs = [slice(table.dim * i // count, table.dim * (i + 1) // count) for i in range(count)]
 
-    def centred(slab: slice) -> Floats:
+    def shifted(slab: slice) -> Floats:
         values = np.empty((len(weights), len(origin[slab])))
         for part, end in zip(parts, ends, strict=True):
             np.subtract(part[:, slab], origin[slab], out=values[end - len(part) : end])
+        return values
+
+    def centred(slab: slice) -> Floats:
+        values = shifted(slab)
         offset = weights @ values / weights.sum()
         values -= offset
         mean[slab] = origin[slab] + offset
@@ -48,9 +54,10 @@ def fit(table: Table, components: float | None, standardize: bool) -> PCA | None
     if not np.isfinite(gram.trace() + scale.sum()):
         return None
     if rows := spectrum.of_gram(gram, choice, len(weights) - 1):
-        mixes = rows.vectors / np.sqrt(rows.values)[:, None]
-        axes = np.hstack([*thread_map(lambda slab: mixes @ centred(slab), slabs)])
-        found = rows._replace(vectors=axes)
+        # Each mix of rows sums to zero, so it takes the mean off by itself.
+        mixes = rows.vectors * roots / np.sqrt(rows.values)[:, None]
+        axes = np.hstack([*thread_map(lambda slab: mixes @ shifted(slab), slabs)])
+        found = rows._replace(vectors=axes / scale)
     else:
         found = spectrum.of_root(np.hstack([*thread_map(centred, slabs)]), choice, exact_rank=False)
     return PCA(

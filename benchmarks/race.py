@@ -84,8 +84,9 @@ def best_time(call: Callable[[], Any] | R, repeats: int, *, warm_up: bool = Fals
         start = perf_counter()
         answer = call()
         seconds = perf_counter() - start
-        for _ in range(repeats):
-            if seconds > SLOW_SECONDS:
+        for repeat in range(repeats):
+            # The first call may have paid for imports, so only a very slow one stands alone.
+            if seconds > (SLOW_SECONDS if repeat else 5 * SLOW_SECONDS):
                 break
             loops = max(1, int(SAMPLE_SECONDS / seconds))
             seconds = min(seconds, timeit.timeit(call, number=loops) / loops)

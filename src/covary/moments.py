@@ -13,6 +13,8 @@ from covary.tables import Block, as_table
 from covary.tables.names import as_names, find
 from covary.typing import Data, Floats, Name
 
+_TINY = np.finfo(np.float64).tiny
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Moments(Saved):
@@ -68,7 +70,7 @@ class Moments(Saved):
         sums = centred_sums(block.cells, block.weights)
         if sums.incomplete:
             block.require_finite(columns)
-        require_squarable(sums.scatter.diagonal(), columns)
+        require_squarable(sums.scatter.diagonal(), sums.offset, columns)
         return cls(tuple(columns), **sums._asdict())
 
     @property
@@ -87,11 +89,7 @@ class Moments(Saved):
 
     def divisor(self, ddof: float = 0) -> float:
         """`weight - ddof`, which must be positive."""
-        if self.weight == 0:
-            raise DataError("the table is empty: it has no row with a value and a positive weight")
-        if self.weight <= ddof:
-            raise DataError(f"ddof={ddof} needs more than {ddof} rows, not {self.weight:g}")
-        return self.weight - ddof
+        return divisor(self.weight, ddof)
 
     def about(self, mean: Floats | None) -> "Moments":
         """The same rows with their scatter taken about a known mean, if there is one."""
@@ -158,9 +156,21 @@ class Moments(Saved):
         )
 
 
-def require_squarable(scatters: Floats, columns: Sequence[Name]) -> None:
+def divisor(weight: float, ddof: float) -> float:
+    if weight == 0:
+        raise DataError("the table is empty: it has no row with a value and a positive weight")
+    if weight <= ddof:
+        raise DataError(f"ddof={ddof} needs more than {ddof} rows, not {weight:g}")
+    return weight - ddof
+
+
+def require_squarable(scatters: Floats, offsets: Floats, columns: Sequence[Name]) -> None:
     if not np.isfinite(scatters).all():
         raise DataError(
             f"column {columns[int(np.isfinite(scatters).argmin())]!r} is too large to square; "
             "use larger units, or NaN where the value stands for a gap"
         )
+    # A constant column has no scatter either, but then the origin is its value.
+    if scatters.min() < _TINY and (lost := (scatters < _TINY) & (offsets != 0)).any():
+        name = columns[int(lost.argmax())]
+        raise DataError(f"column {name!r} is too small to square; use smaller units")

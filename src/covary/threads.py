@@ -5,7 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from itertools import chain, islice
 from typing import Any, TypeVar
@@ -92,6 +92,15 @@ def single_threaded_blas() -> Iterator[None]:
             _blas.holders -= 1
             if not _blas.holders:
                 _blas.limiter.restore_original_limits()
+
+
+def blas_for(dim: int) -> AbstractContextManager[None]:
+    """The BLAS threads that suit d x d matrices.
+
+    NumPy and SciPy each have their own, which spin against each other when work is short. The
+    smallest matrices never wake them.
+    """
+    return single_threaded_blas() if 32 < dim <= 1000 else nullcontext()
 
 
 def _after_fork() -> None:

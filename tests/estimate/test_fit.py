@@ -132,6 +132,7 @@ def test_merging_equals_one_pass(seed):
         (pd.DataFrame({"note": ["x"]}), {}, DataError, "no numeric columns"),
         ({"a": [1, 2], "b": [3, np.inf]}, {}, DataError, "'b' is infinite in row 1"),
         ([[1, 1e200], [2, -1e200]], {}, DataError, "1 is too large"),
+        ([[1, 1e-170], [2, 3e-170], [0, 7e-170]], {}, DataError, "1 is too small"),
         (pd.DataFrame(TABLE, columns=list("aba")), {}, ColumnError, "duplicate column name 'a'"),
         (TABLE, {"weights": [1, 1, -1, 1, 1, 1]}, DataError, "weight of row 2 is -1"),
         (TABLE, {"weights": np.zeros(6)}, DataError, "positive weight"),
@@ -154,7 +155,8 @@ def test_moments_refuse_gaps():
 def test_too_many_columns_are_refused_unless_independent(rng):
     rows = rng.normal(size=(3, 30_000))
     with pytest.raises(LimitError):
-        covary.fit(rows)
+        covary.fit(rows, ridge=1)
+    assert covary.fit(rows).rank == 2
     assert_allclose(covary.fit(rows, "diagonal").std, rows.std(axis=0))
 
 

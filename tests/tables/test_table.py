@@ -93,6 +93,12 @@ def test_a_frame_keeps_its_index_order_and_other_columns():
     assert frame.isna().any(axis=None)
 
 
+def test_one_named_row_comes_back_named():
+    g = covary.Gaussian([0, 7], np.eye(2), ["a", "b"])
+    assert g.impute({"b": None, "a": 1}) == {"b": 7, "a": 1}
+    assert g.impute(pd.Series({"b": np.nan, "a": 1})).equals(pd.Series({"b": 7.0, "a": 1}))
+
+
 def test_columns_are_matched_by_name():
     g = covary.Gaussian([0, 10], np.eye(2), ["a", "b"])
     for rows in {"b": [10], "z": [1], "a": [2]}, pa.table({"B": [10], " a": [2]}), [[2, 10]]:

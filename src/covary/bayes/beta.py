@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from covary.archive import Saved, State
-from covary.bayes.common import Displayed, Rows, with_interval
+from covary.bayes.common import with_interval
 from covary.bayes.dirichlet import Dirichlet
 from covary.bayes.special import beta_quantile, log_beta_tail
+from covary.display import Displayed, Rows
 from covary.errors import DataError, ParameterError, listed
 from covary.gaussian.marginals import Interval
 from covary.tables import Block, as_table

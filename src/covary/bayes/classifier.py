@@ -11,8 +11,8 @@ from scipy.special import log_softmax
 
 from covary.archive import Saved, State
 from covary.bayes.classes import Classes, Covariance
-from covary.bayes.common import Displayed, Rows
 from covary.bayes.dirichlet import Dirichlet
+from covary.display import Displayed, Rows
 from covary.errors import DataError, ParameterError
 from covary.gaussian import Gaussian
 from covary.gaussian.arguments import positions_of

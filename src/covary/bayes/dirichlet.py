@@ -9,9 +9,10 @@ from numpy.typing import ArrayLike
 from scipy.special import softmax, xlogy
 
 from covary.archive import Saved, State
-from covary.bayes.common import Displayed, Rows, generator, tails_of
+from covary.bayes.common import generator, tails_of
 from covary.bayes.labels import encode
 from covary.bayes.special import beta_quantile, digamma_remainder, log_dirichlet, log_rising
+from covary.display import Displayed, Rows
 from covary.errors import DataError, ParameterError, listed
 from covary.gaussian.arguments import numbers
 from covary.gaussian.marginals import Interval

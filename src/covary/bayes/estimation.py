@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
-from covary.bayes.common import Displayed, Rows, tails_of, with_interval
+from covary.bayes.common import tails_of, with_interval
+from covary.display import Displayed, Rows
 from covary.errors import DataError, ParameterError
 from covary.moments import Moments
 from covary.tables import Block, as_table

@@ -4,7 +4,6 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from covary.bayes.common import blas_for
 from covary.bayes.linear import Problem
 from covary.bayes.observations import observe, refined
 from covary.bayes.regression import INTERCEPT, Line, Regression
@@ -14,6 +13,7 @@ from covary.forms.dense import Dense
 from covary.gaussian import Gaussian
 from covary.tables import Table, as_table
 from covary.tables.names import is_unnamed
+from covary.threads import blas_for
 from covary.typing import Data, Floats, Name
 
 Prior = Literal["evidence", "flat"] | float | Gaussian

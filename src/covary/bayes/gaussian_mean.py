@@ -6,7 +6,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from covary.archive import Saved, State
-from covary.bayes.common import Displayed, Rows, merged, with_interval
+from covary.bayes.common import merged, with_interval
+from covary.display import Displayed, Rows
 from covary.errors import ParameterError, SingularError
 from covary.forms.gaps import patterns
 from covary.gaussian import Gaussian

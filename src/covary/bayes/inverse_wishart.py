@@ -7,9 +7,10 @@ import numpy as np
 from scipy.special import chdtri
 
 from covary.archive import Saved, State
-from covary.bayes.common import Displayed, Rows, generator, tails_of, with_interval
+from covary.bayes.common import generator, tails_of, with_interval
 from covary.bayes.special import log_rising
 from covary.bayes.student import StudentT
+from covary.display import Displayed, Rows
 from covary.errors import ParameterError, SingularError
 from covary.gaussian import Gaussian
 from covary.gaussian.marginals import Interval

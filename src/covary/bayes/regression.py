@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from covary.archive import Saved, State, expect
-from covary.bayes.common import Displayed, Rows, blas_for, student_interval, with_interval
+from covary.bayes.common import student_interval, with_interval
 from covary.bayes.observations import Filler
+from covary.display import Displayed, Rows
 from covary.errors import ColumnError
 from covary.forms.dense import Dense
 from covary.forms.limits import require_dense
@@ -16,6 +17,7 @@ from covary.gaussian import Gaussian
 from covary.gaussian.marginals import Interval
 from covary.kernels.cells import Cells
 from covary.tables import Block, rows_for
+from covary.threads import blas_for
 from covary.typing import Data, Floats, Name
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.special import logsumexp
 
-from covary.bayes.common import Displayed, Rows
+from covary.display import Displayed, Rows
 from covary.errors import ParameterError, listed
 from covary.typing import Floats, Name, frozen
 

@@ -6,8 +6,9 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from covary.archive import Saved, State
-from covary.bayes.common import Displayed, Rows, generator, student_interval, with_interval
+from covary.bayes.common import generator, student_interval, with_interval
 from covary.bayes.special import log_rising
+from covary.display import Displayed, Rows
 from covary.errors import ParameterError
 from covary.forms.gaps import complete
 from covary.gaussian import Gaussian

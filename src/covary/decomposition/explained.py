@@ -1,6 +1,6 @@
 """What every kind of PCA says about its variances."""
 
-from covary.gaussian.display import html_table
+from covary.display import html_table
 from covary.typing import Floats
 
 
@@ -23,8 +23,8 @@ class Explained:
         return self.variances / (self.total_variance or 1)
 
     def _repr_html_(self) -> str:
-        figures = {"variance": self.variances, "share": self.variance_ratio}
-        return html_table(repr(self), self.names, figures)
+        figures = {"": self.names, "variance": self.variances, "share": self.variance_ratio}
+        return html_table(repr(self), figures)
 
 
 def component_names(count: int) -> tuple[str, ...]:

@@ -1,6 +1,5 @@
 """Dense eigenproblems: quickly from a Gram matrix, or from its root when that loses digits."""
 
-from contextlib import nullcontext
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +8,7 @@ import scipy.linalg
 from covary.decomposition.choice import Choice
 from covary.decomposition.krylov import NEGLIGIBLE, RESOLVED
 from covary.errors import ConvergenceError
-from covary.threads import single_threaded_blas
+from covary.threads import blas_for
 from covary.typing import Floats
 
 
@@ -24,7 +23,7 @@ class Spectrum(NamedTuple):
 def of_gram(gram: Floats, choice: Choice, rank: int) -> Spectrum | None:
     """The chosen eigenpairs of a matrix of at most this `rank`; None if rounding blurs any."""
     side, total = len(gram), gram.trace()
-    with single_threaded_blas() if side < 1000 else nullcontext():
+    with blas_for(side):
         if choice.share is None and 4 * choice.count < side:
             subset = side - choice.count, side - 1
             values, vectors = scipy.linalg.eigh(gram, subset_by_index=subset, check_finite=False)

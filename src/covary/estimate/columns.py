@@ -32,7 +32,7 @@ class ColumnMoments:
             sums, count = column_sums(block.cells, block.weights)
             if not np.isfinite(sums).all():
                 block.require_finite(names)
-                require_squarable(sums[3], names)
+            require_squarable(sums[3], sums[2], names)
             return cls(sums[0], sums[1], sums[2], sums[3], count)
 
         columns = table.reduce(summarise)

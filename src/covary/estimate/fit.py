@@ -6,6 +6,7 @@ import numpy as np
 
 from covary.errors import DataError, ParameterError
 from covary.estimate.columns import ColumnMoments
+from covary.estimate.roots import wide_fit
 from covary.estimate.shrinkage import Shrinkage, choose_intensity, require_valid, shrink
 from covary.estimate.summary import summarize
 from covary.forms.base import Form
@@ -13,7 +14,7 @@ from covary.forms.constants import independent
 from covary.forms.dense import Dense
 from covary.forms.diagonal import Isotropic
 from covary.gaussian import Gaussian, arguments
-from covary.moments import Moments
+from covary.moments import Moments, divisor
 from covary.tables import Table, as_table
 from covary.typing import Data, Floats
 
@@ -87,14 +88,17 @@ class _Settings(NamedTuple):
 
 def _fit_full(source: Table | Moments, settings: _Settings) -> tuple[Floats, Form]:
     regularize = settings.regularize if settings.ridge or settings.intensity else None
-    summary = summarize(source, regularize, settings.mean)
-    moments = summary.moments
     if regularize is not None:
+        moments = summarize(source, regularize, settings.mean).moments
         cov = regularize(settings.inflation * moments.cov(settings.ddof))
         return moments.mean, Dense.from_cov(cov)
-    growth = settings.inflation * moments.weight / moments.divisor(settings.ddof)
-    form = summary.form if growth == 1 else summary.form.scale(np.full(source.dim, growth**0.5))
-    return moments.mean, form
+    if isinstance(source, Table) and (wide := wide_fit(source, settings.mean)):
+        mean, weight, form = wide
+    else:
+        summary = summarize(source, mean=settings.mean)
+        mean, weight, form = summary.moments.mean, summary.moments.weight, summary.form
+    growth = settings.inflation * weight / divisor(weight, settings.ddof)
+    return mean, form if growth == 1 else form.scale(np.full(source.dim, growth**0.5))
 
 
 def _fit_independent(

@@ -6,6 +6,8 @@ Cross products square the condition number, so they cannot tell an exact depende
 
 import numpy as np
 
+from covary.estimate.columns import ColumnMoments
+from covary.forms.base import Form
 from covary.forms.dense import Dense
 from covary.forms.rank import ROOT_RESOLUTION, triangular_root
 from covary.moments import Moments
@@ -33,6 +35,21 @@ def accurate_form(table: Table, moments: Moments) -> Dense:
             return exact
     root = centred_root(table, moments.origin, moments.offset) / np.sqrt(moments.weight)
     return Dense.from_root(root, data_resolution(table.epsilon, moments.mean, std))
+
+
+def wide_fit(table: Table, mean: Floats | None) -> tuple[Floats, float, Form] | None:
+    """The mean, weight and covariance of complete rows that are far fewer than the columns.
+
+    They are their own root, so no d x d matrix is needed. None for any other table.
+    """
+    if table.source.rows is None or 2 * table.source.rows > table.dim:
+        return None
+    columns = ColumnMoments.of(table).about(mean)
+    if table.reduce(lambda block: int(np.isnan(block.values).sum())):
+        return None
+    root = centred_root(table, columns.origin, columns.offset) / np.sqrt(columns.weight[:, None])
+    resolution = data_resolution(table.epsilon, columns.mean, np.sqrt(columns.variance))
+    return columns.mean, columns.weight[0], Dense.from_root(root, resolution)
 
 
 def data_resolution(epsilon: Floats, mean: Floats, std: Floats) -> Floats:

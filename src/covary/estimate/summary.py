@@ -1,7 +1,6 @@
 """From rows, with or without gaps, to the moments that a Gaussian is fitted from."""
 
 from collections.abc import Callable
-from contextlib import nullcontext
 from functools import cached_property, partial
 
 from covary.estimate.ascent import Regularizer
@@ -12,7 +11,7 @@ from covary.forms.dense import Dense
 from covary.forms.limits import require_dense
 from covary.moments import Moments
 from covary.tables import Table
-from covary.threads import single_threaded_blas
+from covary.threads import blas_for
 from covary.typing import Floats
 
 
@@ -25,8 +24,7 @@ class Summary:
     @cached_property
     def form(self) -> Form:
         """With divisor n. Made on request, since it may take another pass."""
-        # BLAS's threads would gain little here, and then spin against whatever runs next.
-        with single_threaded_blas() if self.moments.dim < 1000 else nullcontext():
+        with blas_for(self.moments.dim):
             return self._make_form()
 
 

@@ -102,7 +102,7 @@ class Form(ABC):
         return self.cov()[first, second]
 
     def precision(self) -> Floats:
-        """The dense inverse, at full rank."""
+        """The dense inverse; if singular, a matrix that acts as one on the support."""
         require_dense(self.dim)
         whitener = self.whiten(np.eye(self.dim))
         return whitener @ whitener.T

@@ -22,6 +22,7 @@ from covary.forms.rank import (
 )
 from covary.forms.validation import correlation_of, require_semidefinite
 from covary.kernels.cells import Cells
+from covary.threads import blas_for
 from covary.typing import Floats, Ints, Name
 
 if TYPE_CHECKING:
@@ -75,7 +76,8 @@ class Dense(Form):
             named = [names[j] for j in varying.tolist()]
             inner = cls.from_cov(cov[picked], epsilon, named, what) if len(varying) else None
             return _spread_out(inner, varying, np.zeros(dim), cov)
-        root, basis, inverse = factor_correlation(corr, resolution)
+        with blas_for(dim):
+            root, basis, inverse = factor_correlation(corr, resolution)
         if len(basis) < dim:
             rest = others(basis, dim)
             unexplained = corr[np.ix_(rest, rest)] - root[rest] @ root[rest].T
@@ -93,7 +95,8 @@ class Dense(Form):
         resolution = finest if resolution is None else np.maximum(resolution, finest)
         varying = np.flatnonzero(std > resolution)
         if len(varying) == len(root) > 0:
-            return cls(factor_root(root, resolution), resolution, cov)
+            with blas_for(len(root)):
+                return cls(factor_root(root, resolution), resolution, cov)
         inner = cls.from_root(root[varying], resolution[varying]) if len(varying) else None
         return _spread_out(inner, varying, resolution, cov)
 
@@ -220,8 +223,9 @@ class Dense(Form):
         """Rotate the root so that its first columns hold all that the given values reveal."""
         free = np.arange(len(given)) if self.rank == self.dim else self.take(given).basis
         count = len(free)
-        lower = triangular_root(self._root[np.concatenate([given[free], rest])])
-        gain = lower[count:, :count] @ invert_lower(lower[:count, :count])
+        with blas_for(self.dim):
+            lower = triangular_root(self._root[np.concatenate([given[free], rest])])
+            gain = lower[count:, :count] @ invert_lower(lower[:count, :count])
         form = Dense.from_root(lower[count:, count:], self.resolution[rest])
         return Conditional(form, lambda centred: centred[:, free] @ gain.T)
 

@@ -10,34 +10,52 @@ from scipy.linalg import qr
 from covary.forms.base import Form, others
 from covary.forms.dense import Dense, log_stretch
 from covary.kernels.cells import Cells
+from covary.threads import blas_for
 from covary.typing import Bools, Floats, Ints, read_only
 
 # Past this width, a structured form is quicker pattern by pattern than through a dense precision.
 _MOST_PRECISION_COLUMNS = 1000
 # Past this ratio of a variance to its conditional variance, only roots keep enough digits.
 _MOST_INFLATION = 1e9
+_LARGE_BLOCK = 40
 
 
-class Completion:
+class Filling:
     """Rows with each gap replaced by its expected value, and what the observed cells imply."""
 
-    def __init__(
-        self, form: Form, mean: Floats, rows: Floats, weights: Floats | None, variances: bool
-    ) -> None:
-        self._form, self.mean, self.rows, self.weights = form, mean, rows, weights
+    def __init__(self, mean: Floats, rows: Floats, weights: Floats | None, variances: bool) -> None:
+        self.mean, self.rows, self.weights = mean, rows, weights
         self.logdet = np.zeros(len(rows))
         """For each row, the log determinant of the covariance of its observed cells."""
         self.observed = np.zeros(len(rows), dtype=np.int64)
         """For each row, the rank of that covariance."""
         self.variances = np.zeros(rows.shape) if variances else np.empty((0, 0))
         """Each cell's variance given the rest of its row: zero where it was observed."""
-        self.spread = np.empty((0, 0)) if weights is None else np.zeros((form.dim, form.dim))
+        self.spread = np.empty((0, 0)) if weights is None else np.zeros((len(mean), len(mean)))
         """The weighted sum of the rows' conditional covariances, which EM needs."""
 
     @cached_property
     def centred(self) -> Floats:
         """The filled rows less the mean. It starts out with the gaps in it."""
         return np.subtract(self.rows, self.mean, order="C")
+
+    def part(self, rows: Ints, columns: Ints) -> "Filling":
+        """Some rows and columns, to be filled on their own and then absorbed."""
+        weights = None if self.weights is None else self.weights[rows]
+        cells = self.centred[rows].take(columns, axis=1)
+        return Filling(np.zeros(len(columns)), cells, weights, self.variances.size > 0)
+
+    def absorb(self, part: "Filling", rows: Ints, columns: Ints) -> None:
+        self.centred[np.ix_(rows, columns)] = part.centred
+        self.logdet[rows], self.observed[rows] = part.logdet, part.observed
+        if self.variances.size:
+            self.variances[np.ix_(rows, columns)] = part.variances
+        if self.weights is not None:
+            self.spread[np.ix_(columns, columns)] += part.spread
+
+
+class Completion(Filling):
+    form: Form
 
     @cached_property
     def values(self) -> Floats:
@@ -46,23 +64,9 @@ class Completion:
     @cached_property
     def distance(self) -> Floats:
         """The squared distance of the observed cells, which the expected values add nothing to."""
-        if self._form.rank == self._form.dim:
-            return self._form.distances(Cells(self.centred), np.zeros(self._form.dim))
-        return self._form.distances(Cells(self.values), self.mean)
-
-    def _absorb(self, rows: Ints | slice, columns: Ints, form: Form) -> "Completion":
-        """Complete some rows over some columns, whose marginal is `form`."""
-        weights = None if self.weights is None else self.weights[rows]
-        cells = (rows, columns) if isinstance(rows, slice) else np.ix_(rows, columns)
-        wanted = self.variances.size > 0
-        part = complete(form, np.zeros(form.dim), self.centred[cells], weights, variances=wanted)
-        self.centred[cells] = part.centred
-        self.logdet[rows], self.observed[rows] = part.logdet, part.observed
-        if wanted:
-            self.variances[cells] = part.variances
-        if weights is not None:
-            self.spread[np.ix_(columns, columns)] += part.spread
-        return part
+        if self.form.rank == self.form.dim:
+            return self.form.distances(Cells(self.centred), np.zeros(self.form.dim))
+        return self.form.distances(Cells(self.values), self.mean)
 
 
 def complete(
@@ -74,21 +78,32 @@ def complete(
     variances: bool = False,
 ) -> Completion:
     """Fill the NaN in `rows`. `weights` asks for `.spread`, and `variances` for `.variances`."""
-    result = Completion(form, mean, rows, weights, variances)
-    if not form.dim:
-        return result
+    result = Completion(mean, rows, weights, variances)
+    result.form = form
+    with blas_for(form.dim):
+        _fill(form, result)
+    return result
+
+
+def _fill(form: Form, result: Filling) -> None:
+    """Take the quickest way that is accurate for this form."""
     if form.rank < form.dim and not (varying := form.diagonal() > 0).all():
-        result._absorb(slice(None), np.flatnonzero(varying), form.take(np.flatnonzero(varying)))
+        everything, columns = np.arange(len(result.rows)), np.flatnonzero(varying)
+        if len(columns):
+            _fill(form.take(columns), part := result.part(everything, columns))
+            result.absorb(part, everything, columns)
         np.nan_to_num(result.centred, copy=False)
     elif form.independent:
         _independently(form, result)
-    elif form.rank == form.dim and (precision := _usable_precision(form, rows)) is not None:
-        _by_precision(form, precision, result)
-    elif 0 < form.dim - form.rank <= form.rank and not variances:
+    elif form.dim > _MOST_PRECISION_COLUMNS and not isinstance(form, Dense):
+        _by_pattern(form, result)
+    elif form.rank == form.dim:
+        if not _by_precision(form.precision(), form.diagonal(), form.logdet, result):
+            _by_pattern(form, result)
+    elif form.dim <= 2 * form.rank and not result.variances.size:
         _by_basis(form.dense, result)
     else:
         _by_pattern(form, result)
-    return result
 
 
 def patterns(gaps: Bools) -> Iterator[tuple[Bools, Ints]]:
@@ -113,7 +128,7 @@ def _random_words(count: int) -> Ints:
     return np.random.default_rng(0).integers(-(1 << 63), 1 << 63, count)
 
 
-def _independently(form: Form, result: Completion) -> None:
+def _independently(form: Form, result: Filling) -> None:
     gaps, variances = np.isnan(result.centred), form.diagonal()
     result.centred[gaps] = 0.0
     result.logdet[:], result.observed[:] = ~gaps @ np.log(variances), form.dim - gaps.sum(axis=1)
@@ -123,16 +138,13 @@ def _independently(form: Form, result: Completion) -> None:
         np.fill_diagonal(result.spread, result.weights @ gaps * variances)
 
 
-def _usable_precision(form: Form, rows: Floats) -> Floats | None:
-    if form.dim > 40 and _shares_large_blocks(rows):
-        return None
-    if form.dim > _MOST_PRECISION_COLUMNS and not isinstance(form, Dense):
-        return None
-    precision = form.precision()
-    return precision if (precision.diagonal() * form.diagonal()).max() < _MOST_INFLATION else None
+def _by_precision(precision: Floats, variances: Floats, logdet: float, result: Filling) -> bool:
+    """Returns False, having done nothing, where `_by_pattern` is more accurate or quicker."""
+    if (precision.diagonal() * variances).max() > _MOST_INFLATION:
+        return False
+    if len(precision) > _LARGE_BLOCK and _shares_large_blocks(result.rows):
+        return False
 
-
-def _by_precision(form: Form, precision: Floats, result: Completion) -> None:
     from covary.kernels.gaps import fill_gaps
 
     weights = np.empty(0) if result.weights is None else result.weights
@@ -142,36 +154,41 @@ def _by_precision(form: Form, precision: Floats, result: Completion) -> None:
     outputs = result.centred, result.logdet, missing, result.spread, result.variances
     fill_gaps(rows, mean, precision, weights, *outputs)
     result.spread += np.tril(result.spread, -1).T
-    result.observed[:] = form.dim - missing
-    result.logdet += form.logdet
-    result.logdet[missing == form.dim] = 0.0
+    result.observed[:] = len(mean) - missing
+    result.logdet += logdet
+    result.logdet[missing == len(mean)] = 0.0
+    return True
 
 
 def _shares_large_blocks(rows: Floats) -> bool:
     """Whether rows have many gaps in the same places, so that few factorisations serve them all."""
     gaps = np.isnan(rows[:: len(rows) // 256 + 1])
-    return bool(gaps.sum() > 40 * len(gaps)) and len(by_gaps(gaps)[1]) < len(gaps) // 4
+    return bool(gaps.sum() > _LARGE_BLOCK * len(gaps)) and len(by_gaps(gaps)[1]) < len(gaps) // 4
 
 
-def _by_basis(form: Dense, result: Completion) -> None:
+def _by_basis(form: Dense, result: Filling) -> None:
     """A singular form has many bases. With as many observed cells in it as possible, a basis is a
     full-rank problem, and the columns outside it follow."""
     dependent, sources, coefficients = form.constraints
     involved = np.concatenate([sources, dependent])
     std = np.sqrt(form.diagonal()[involved])
     null = np.hstack([-coefficients, np.eye(len(dependent))]) * std / std[len(sources) :, None]
-    bases: dict[bytes, tuple[Ints, Form, Floats]] = {}
+    inverse = form.precision()  # Only on the support, but that is where the rows lie.
     for gaps, rows in patterns(np.isnan(result.centred[:, involved])):
         pivots = qr(null * np.where(gaps, 1.0, 1e-8), mode="r", pivoting=True)[1]
         out = np.sort(pivots[: len(dependent)])
-        if out.tobytes() not in bases:
-            basis, relation = others(involved[out], form.dim), np.zeros((len(out), form.dim))
-            solved = -np.linalg.solve(null[:, out], null)
-            solved[np.abs(solved) < 1e-12] = 0.0
-            relation[:, involved] = solved * std[out, None] / std
-            bases[out.tobytes()] = basis, form.take(basis), relation[:, basis]
-        basis, marginal, relation = bases[out.tobytes()]
-        part = result._absorb(rows, basis, marginal)
+        basis, relation = others(involved[out], form.dim), np.zeros((len(out), form.dim))
+        solved = -np.linalg.solve(null[:, out], null)
+        relation[:, involved] = np.where(np.abs(solved) > 1e-12, solved, 0) * std[out, None] / std
+        relation = relation[:, basis]
+
+        pulled = inverse[basis] + relation.T @ inverse[involved[out]]
+        precision = pulled[:, basis] + pulled[:, involved[out]] @ relation
+        logdet, part = form.logdet - log_stretch(relation), result.part(rows, basis)
+        if not _by_precision(precision, form.diagonal()[basis], logdet, part):
+            _by_pattern(form.take(basis), part)
+        result.absorb(part, rows, basis)
+
         hidden, followers = involved[out[gaps[out]]], relation[gaps[out]]
         result.centred[np.ix_(rows, hidden)] = part.centred @ followers.T
         result.logdet[rows] += log_stretch(relation[~gaps[out]])
@@ -182,7 +199,7 @@ def _by_basis(form: Dense, result: Completion) -> None:
             result.spread[np.ix_(hidden, hidden)] += across @ followers.T
 
 
-def _by_pattern(form: Form, result: Completion) -> None:
+def _by_pattern(form: Form, result: Filling) -> None:
     for gaps, rows in patterns(np.isnan(result.centred)):
         given, rest = np.flatnonzero(~gaps), np.flatnonzero(gaps)
         conditional, shift = form.condition(given, rest)

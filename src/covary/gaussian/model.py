@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from covary.archive import Saved, State, expect
+from covary.display import html_table, short_list
 from covary.errors import ColumnError, ParameterError, listed
 from covary.forms.base import Form
 from covary.forms.combine import sparse_precision
@@ -15,7 +16,6 @@ from covary.forms.limits import require_dense
 from covary.forms.low_rank import low_rank
 from covary.forms.storage import form_from_state, form_to_state
 from covary.gaussian import algebra, arguments, conditioning, dependence, marginals, scoring
-from covary.gaussian.display import html_table, short_list
 from covary.gaussian.marginals import Interval
 from covary.gaussian.sampling import draws_from
 from covary.typing import Data, FilePath, Floats, Name, Seed
@@ -312,8 +312,8 @@ class Gaussian(Saved):
         )
 
     def _repr_html_(self) -> str:
-        figures = {"mean": self._mean, "std": self.std}
-        return html_table(f"Gaussian, {self._description()}", self._columns, figures)
+        figures = {"": self._columns, "mean": self._mean, "std": self.std}
+        return html_table(f"Gaussian, {self._description()}", figures)
 
     def _description(self) -> str:
         return self._form.kind + (f", rank {self.rank} of {self.dim}" * (self.rank < self.dim))

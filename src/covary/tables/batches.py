@@ -142,7 +142,7 @@ class ArrayBatch(Batch):
 
     def with_values(
         self, values: Floats, columns: Sequence[Name], in_place: bool, whole: bool
-    ) -> Batch:
+    ) -> "ArrayBatch":
         if not in_place or columns == self.columns:
             return ArrayBatch(values, columns, self.flat and (in_place or self.rows == 1))
         array = self._dense().astype(np.float64)
@@ -170,3 +170,21 @@ class ArrayBatch(Batch):
     def _positions(self, columns: Sequence[Name]) -> Ints:
         position = {name: j for j, name in enumerate(self.columns)}
         return np.array([position[name] for name in columns], dtype=np.int64)
+
+
+class RowBatch(ArrayBatch):
+    """One row with names, which comes back as the `kind` of mapping that it was."""
+
+    def __init__(self, row: NDArray[Any], columns: Sequence[Name], kind: type[Any]) -> None:
+        super().__init__(row[None], columns, flat=True)
+        self._kind = kind
+
+    def with_values(
+        self, values: Floats, columns: Sequence[Name], in_place: bool, whole: bool
+    ) -> "RowBatch":
+        changed = super().with_values(values, columns, in_place, whole)
+        return RowBatch(changed.array[0], changed.columns, self._kind)
+
+    def concatenated(self, others: Sequence[ArrayBatch]) -> Any:
+        rows = [dict(zip(b.columns, b.array[0].tolist(), strict=True)) for b in (self, *others)]
+        return [*map(self._kind, rows)] if others else self._kind(rows[0])

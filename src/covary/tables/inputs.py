@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from covary.archive import Saved
 from covary.errors import ColumnError, DataError, listed
 from covary.tables import sources
-from covary.tables.batches import ArrayBatch, Batch
+from covary.tables.batches import ArrayBatch, Batch, RowBatch
 from covary.tables.names import as_names, is_unnamed
 from covary.tables.table import Table
 from covary.typing import Data, Name
@@ -37,12 +38,12 @@ def rows_for(data: Data, columns: Sequence[Name]) -> tuple[Table, bool]:
     table = data if isinstance(data, Table) else _table(data, one_row=single or len(columns) > 1)
     if table.columns == columns:
         return table, single
-    if table.unnamed and table.dim != len(columns):
+    if table.dim and table.unnamed and table.dim != len(columns):
         raise ColumnError(
             f"the rows have {table.dim} columns, but the model has {len(columns)}: "
             f"{listed(columns)}"
         )
-    if table.unnamed and not (_is_frame(data) and set(columns) == set(table.columns)):
+    if table.dim and table.unnamed and not (_is_frame(data) and set(columns) == set(table.columns)):
         return table, single
     try:
         return table.select(columns), single
@@ -65,6 +66,8 @@ def _table(data: Data, one_row: bool) -> Table:
 
 
 def _source(data: Data, one_row: bool) -> sources.Source:
+    if isinstance(data, Saved):
+        raise DataError(f"this needs the rows themselves, not a {type(data).__name__}")
     if isinstance(data, str | os.PathLike):
         from covary.tables.files import scan
 
@@ -84,7 +87,7 @@ def _batch(data: Data, one_row: bool) -> Batch:
     if _package(data) == "scipy":
         return ArrayBatch(data.tocsr())
     if _package(data) == "pandas" and data.ndim == 1 and one_row:
-        return ArrayBatch(_array(data)[None], as_names(data.index.tolist()), flat=True)
+        return RowBatch(_array(data), as_names(data.index.tolist()), type(data))
     if hasattr(data, "to_frame"):
         data = data.to_frame()
     if isinstance(data, np.ndarray) and data.dtype.names:
@@ -122,7 +125,7 @@ def _array(data: Data) -> NDArray[Any]:
 
 def _row_of(cells: Mapping[Name, Any]) -> Batch:
     try:
-        return ArrayBatch(_array([list(cells.values())]), as_names(cells), flat=True)
+        return RowBatch(_array(list(cells.values())), as_names(cells), dict)
     except DataError:  # Some cells are labels.
         return _batch([cells if isinstance(cells, dict) else dict(cells)], one_row=True)
 

@@ -89,7 +89,10 @@ class Table:
             table._weights, table._weight_column = None, name
             table.columns = tuple(column for column in self.columns if column != name)
         else:
-            table._weights, table._weight_column = np.asarray(weights, dtype=np.float64), None
+            try:
+                table._weights, table._weight_column = np.asarray(weights, dtype=np.float64), None
+            except (TypeError, ValueError) as error:
+                raise ParameterError(f"the weights must be numbers: {error}") from None
             if table._weights.shape != (self.rows,):
                 raise ParameterError(
                     f"the weights have shape {table._weights.shape}, but there are {self.rows} "

@@ -141,6 +141,11 @@ def test_the_chosen_graph_is_refitted_so_its_edges_keep_their_strength(rng):
     assert pairs(best.gaussian) >= pairs(fitted)
 
 
+def test_a_long_chain_of_near_twins_converges(rng):
+    fitted = graphical_lasso(chain(rng, 1500, 500, 0.999))
+    assert len(pairs(fitted) ^ {(j, j + 1) for j in range(499)}) <= 5
+
+
 def test_edges_that_the_lasso_cannot_keep_out_are_pruned(rng):
     walk = rng.standard_normal((2000, 12)).cumsum(axis=1)
     assert pairs(graphical_lasso(walk)) == {(j, j + 1) for j in range(11)}

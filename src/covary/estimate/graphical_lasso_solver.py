@@ -107,7 +107,8 @@ def _descend(
         overshoot = min(max(done - 2, 0) / (done + 9), 0.97)
         change = sweep(sample, model, reach, old, new, diagonal, accuracy, overshoot)
         least_change, since = min((least_change, since), (change, done))
-        if not (diagonal > 0).all() or done > since + _PATIENCE:
+        only_rounding = done > since + _PATIENCE and least_change < (1e-10 * dim) ** 2
+        if only_rounding or not (diagonal > 0).all():
             break
         old, new = new, old
         # A regression need only be a little more exact than the matrix that it is fitted to.
@@ -130,11 +131,8 @@ def _descend(
 def _regressions(dim: int, precision: sparse.csr_array | None) -> Sparse:
     """Room for each column's regression on the others, filled from a precision if there is one."""
     # Only the pages that are written to take up memory.
-    starts, columns, slopes = (
-        np.zeros(dim + 1, np.int64),
-        np.empty(dim**2, np.int64),
-        np.empty(dim**2),
-    )
+    columns, slopes = np.empty(dim**2, np.int64), np.empty(dim**2)
+    starts = np.zeros(dim + 1, np.int64)
     if precision is not None:
         rows = sparse.eye_array(dim, format="csr") - precision / precision.diagonal()[:, None]
         rows.setdiag(0)

@@ -1,13 +1,18 @@
 """scikit-learn estimators. Each keeps the covary model that does the work, and accepts NaN gaps."""
 
+# scikit-learn has no type hints, so its base classes are Any.
+# mypy: allow-subclassing-any, no-warn-return-any
+
 from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 
-import covary
+from covary.bayes import Classifier, Dirichlet, regress
+from covary.decomposition import pca
 from covary.errors import ConvergenceError, MissingExtraError, ParameterError
-from covary.estimate.fit import Structure
+from covary.estimate.fit import Structure, fit
+from covary.estimate.graphical_lasso import graphical_lasso
 from covary.estimate.shrinkage import Shrinkage
 from covary.gaussian import Gaussian
 from covary.typing import Floats
@@ -60,12 +65,15 @@ class PCA(base.ClassNamePrefixFeaturesOutMixin, base.TransformerMixin, _Estimato
 
     def fit(self, X: Any, y: Any = None) -> Self:
         X = self._training(X, accept_sparse="csr")
-        self.pca_ = pca = covary.pca(X, self.n_components, standardize=self.standardize)
-        self.components_, self.mean_, self.n_samples_ = pca.components, pca.mean, X.shape[0]
-        self.explained_variance_, self.explained_variance_ratio_ = pca.variances, pca.variance_ratio
-        self.singular_values_ = np.sqrt(pca.variances * (self.n_samples_ - 1))
-        self.n_components_ = self._n_features_out = len(pca.variances)
-        self.noise_variance_ = pca.noise_variance
+        self.pca_ = found = pca(X, self.n_components, standardize=self.standardize)
+        self.components_, self.mean_, self.n_samples_ = found.components, found.mean, X.shape[0]
+        self.explained_variance_, self.explained_variance_ratio_ = (
+            found.variances,
+            found.variance_ratio,
+        )
+        self.singular_values_ = np.sqrt(found.variances * (self.n_samples_ - 1))
+        self.n_components_ = self._n_features_out = len(found.variances)
+        self.noise_variance_ = found.noise_variance
         return self
 
     def transform(self, X: Any) -> Floats:
@@ -103,7 +111,7 @@ class _Density(_Estimator):
         """The inverse of `covariance_`, or its pseudo-inverse if it is singular."""
         if self.gaussian_.rank < self.gaussian_.dim:
             root = np.linalg.pinv(self.gaussian_.form.root())
-            return np.asarray(root.T @ root)
+            return root.T @ root
         return self.gaussian_.precision
 
     def get_precision(self) -> Floats:
@@ -144,7 +152,7 @@ class Covariance(_Density):
     def fit(self, X: Any, y: Any = None) -> Self:
         X, options = self._training(X), self.get_params()
         mean = np.zeros(X.shape[1]) if options.pop("assume_centered") else None
-        return self._keep(covary.fit(X, options.pop("covariance_type"), mean=mean, **options))
+        return self._keep(fit(X, options.pop("covariance_type"), mean=mean, **options))
 
 
 class GraphicalLasso(_Density):
@@ -157,9 +165,7 @@ class GraphicalLasso(_Density):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         X = self._training(X)
-        return self._keep(
-            covary.graphical_lasso(X, self.alpha, self.standardize, tolerance=self.tol)
-        )
+        return self._keep(graphical_lasso(X, self.alpha, self.standardize, tolerance=self.tol))
 
 
 class OutlierDetector(base.OutlierMixin, _Density):
@@ -176,7 +182,7 @@ class OutlierDetector(base.OutlierMixin, _Density):
         if not 0 < self.contamination <= 0.5:
             raise ParameterError(f"contamination is {self.contamination}; give above 0, up to 0.5")
         X = self._training(X)
-        self._keep(covary.fit(X, robust=self.support_fraction or True))
+        self._keep(fit(X, robust=self.support_fraction or True))
         self.dist_ = self.gaussian_.squared_mahalanobis(X)
         self.offset_ = np.quantile(_scores(self.dist_), self.contamination)
         return self
@@ -187,7 +193,7 @@ class OutlierDetector(base.OutlierMixin, _Density):
 
     def decision_function(self, X: Any) -> Floats:
         """Negative for outliers."""
-        return np.asarray(self.score_samples(X) - self.offset_)
+        return self.score_samples(X) - self.offset_
 
     def predict(self, X: Any) -> Any:
         """1 for ordinary rows, and -1 for outliers."""
@@ -213,11 +219,11 @@ class Imputer(base.OneToOneFeatureMixin, base.TransformerMixin, _Estimator):
         X = self._training(X)
         shrinkage = "oas" if self.shrinkage is None and len(X) <= X.shape[1] else self.shrinkage
         try:
-            self.gaussian_ = covary.fit(X, shrinkage=shrinkage)
+            self.gaussian_ = fit(X, shrinkage=shrinkage)
         except ConvergenceError:
             if shrinkage is not None:
                 raise
-            self.gaussian_ = covary.fit(X, shrinkage="oas")
+            self.gaussian_ = fit(X, shrinkage="oas")
         return self
 
     def transform(self, X: Any) -> Any:
@@ -241,7 +247,7 @@ class BayesianRegressor(base.RegressorMixin, _Estimator):
         X, y = self._training(X, y, y_numeric=True)
         if sample_weight is not None and not np.any(np.asarray(sample_weight)):
             raise ParameterError("every weight is zero; give some rows a positive one")
-        self.regression_ = fitted = covary.regress(
+        self.regression_ = fitted = regress(
             X,
             y,
             prior=self.prior,
@@ -286,18 +292,16 @@ class GaussianClassifier(base.ClassifierMixin, _Estimator):
         X, y = self._training(X, y)
         check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)
-        fitted = covary.bayes.Classifier.fit(
+        fitted = Classifier.fit(
             X, codes, self.covariance_type, shrinkage=self.shrinkage, ridge=self.ridge, smoothing=0
         )
         if self.priors is not None:
             if len(self.priors) != len(self.classes_):
                 raise ParameterError(f"give one prior for each of the {len(self.classes_)} classes")
-            fitted = replace(
-                fitted, frequencies=covary.bayes.Dirichlet(dict(enumerate(self.priors)))
-            )
+            fitted = replace(fitted, frequencies=Dirichlet(dict(enumerate(self.priors))))
         self.classifier_, self.priors_ = fitted, fitted.frequencies.mean
         self.means_ = np.tile(np.fmax.reduce(X, dtype=float), (len(self.classes_), 1))  # Constants.
-        self.means_[:, list(fitted.gaussians[0].columns)] = [g.mean for g in fitted.gaussians]
+        self.means_[:, np.array(fitted.gaussians[0].columns)] = [g.mean for g in fitted.gaussians]
         return self
 
     def predict_log_proba(self, X: Any) -> Any:

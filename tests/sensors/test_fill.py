@@ -12,7 +12,7 @@ import covary
 from covary.cli import run
 from covary.errors import DataError
 from covary.kernels.band import interpolate
-from covary.sensors.fill import fill_accuracy, filler
+from covary.sensors.fill import fill_accuracy, sample
 from covary.sensors.fill.autoregression import Autoregression, Series
 from covary.tables import cutting
 
@@ -177,6 +177,13 @@ def test_a_wild_reading_stays_and_spoils_no_fill(rng, glitch):
     assert_allclose(filled.values[filled.mask], covary.fill(table).values[filled.mask], atol=1e-6)
 
 
+def test_a_wild_episode_is_believed(rng):
+    table = holes(rng, sensors(rng, memory=0.99))
+    table[700:712, 0] = 5000
+    table[706, 0] = np.nan
+    assert covary.fill(table).values[706, 0] == pytest.approx(5000, rel=0.02)
+
+
 def test_a_sensor_that_stopped_early_is_learnt_from_the_rows_it_has(rng):
     truth = sensors(rng, 8000)
     table = truth.copy()
@@ -185,7 +192,7 @@ def test_a_sensor_that_stopped_early_is_learnt_from_the_rows_it_has(rng):
 
 
 def test_a_sensor_that_a_sample_would_miss_is_looked_for(rng, monkeypatch):
-    monkeypatch.setattr(filler, "SAMPLE_CELLS", 0)
+    monkeypatch.setattr(sample, "SAMPLE_CELLS", 0)
     truth = sensors(rng, 60_000, memory=0.5)
     table = truth.copy()
     table[:4000, 0] = table[5000:, 0] = np.nan
@@ -288,4 +295,8 @@ def test_the_command_writes_the_table_and_lists_the_filled_cells(rng, tmp_path, 
 
     assert run(["fill", str(source), "-o", str(tmp_path / "out.parquet")]) == 0
     assert "linear interpolation" in capsys.readouterr().out
+    assert run(["fill", str(source), "-o", "-"]) == 0
+    assert capsys.readouterr().out == (tmp_path / "out.csv").read_text()
     assert run(["fill", str(source), "-o", str(source)]) == 2
+    assert run(["fill", str(source), "-o", str(tmp_path / "bad.format")]) == 2
+    assert not list(tmp_path.glob("*bad*"))

@@ -76,7 +76,7 @@ def test_lags_cross_the_edges_of_partitions(client, values):
 
 def test_frames_come_back_lazy_with_their_index_and_labels(client, frame):
     parts = dd.from_pandas(frame, npartitions=5)
-    parts = parts.map_partitions(lambda part: part[abs(part.index.dayofyear - 22) > 10])
+    parts = parts.map_partitions(lambda part: part[abs(part.index.day_of_year - 22) > 10])
     frame = parts.compute()
     assert 0 in parts.map_partitions(len).compute().tolist()
     gaussian, pca = covary.fit(frame), covary.pca(frame, 2)

@@ -1,11 +1,16 @@
+import sys
+from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from covary.cli import output
 from covary.cli.reading import Reader, TableFile, reads_tables
 from covary.errors import ParameterError
+
+if TYPE_CHECKING:
+    from covary.sensors.fill import Filled
 
 
 @reads_tables
@@ -24,17 +29,27 @@ def fill(
     overwrite: output.Overwrite = False,
 ) -> None:
     """Fill the gaps from the other columns and the neighbouring times."""
-    import covary
+    from covary.sensors import fill as filling
+    from covary.tables.files.writing import format_of
 
-    if cells is None:
+    piped = str(out) == "-"
+    if cells is None and not piped:
         suffix = "".join(out.suffixes[-2:]) if out.suffix == ".gz" else out.suffix
         kind = suffix if suffix in (".parquet", ".arrow") else ".csv"
         cells = out.parent / f"{out.name.removesuffix(suffix)}.cells{kind}"
-    if cells.resolve() == out.resolve():
+    if cells and cells.resolve() == out.resolve():
         raise ParameterError(f"--cells and --out are both {out}; name two files")
-    for path in (out, cells):
+    for path in filter(None, (out, cells)):
+        format_of(path)
         output.guard(path, file, overwrite=overwrite)
-    filled = covary.fill(reader.scan(file), out=out, cells_out=cells)
+    filled = filling.fill(reader.scan(file), out=out, cells_out=cells)
+    with redirect_stdout(sys.stderr if piped else sys.stdout):
+        _show(filled, as_json)
+    if cells:
+        output.note(f"Wrote {out}. {cells} lists the filled cells and their intervals.")
+
+
+def _show(filled: "Filled", as_json: bool) -> None:
     accuracy = filled.accuracy
     header = "column", "gaps", "hidden", "rmse", "baseline_rmse"
     each = accuracy.columns, accuracy.gaps, accuracy.hidden, accuracy.rmse, accuracy.baseline_rmse
@@ -42,13 +57,11 @@ def fill(
     if as_json:
         pooled = "error", "baseline", "baseline_error", "coverage", "uses_time"
         output.show_json(
-            {"out": out, "cells": cells, "filled": accuracy.gaps.sum()}
+            {"filled": accuracy.gaps.sum()}
             | {name: getattr(accuracy, name) for name in pooled}
             | {"columns": [dict(zip(header, row, strict=True)) for row in rows]}
         )
-    else:
-        output.say(str(filled))
-        if rows:
-            output.say()
-            output.show_table((*header[:3], "RMSE", f"RMSE of {accuracy.baseline}"), rows)
-    output.note(f"Wrote {out}. {cells} lists the filled cells and their intervals.")
+        return
+    output.say(f"{filled}\n")
+    if rows:
+        output.show_table((*header[:3], "RMSE", f"RMSE of {accuracy.baseline}"), rows)

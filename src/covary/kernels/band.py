@@ -116,7 +116,7 @@ def _lay_out(
 @helper
 def _factor_and_solve(band: Floats, start: Ints, width: Ints, fresh: Ints, slope: Floats) -> None:
     """Gaussian elimination, which leaves D L' in the band."""
-    base = np.int64(band.ctypes.data)
+    base = int(np.int64(band.ctypes.data))
     for i in range(len(start)):
         line, reciprocal = start[i], 1 / band[start[i]]
         for j in range(1, fresh[i] * width[i]):
@@ -134,7 +134,7 @@ def _factor_and_solve(band: Floats, start: Ints, width: Ints, fresh: Ints, slope
 @helper
 def _invert(band: Floats, start: Ints, width: Ints, fresh: Ints, partial: Floats) -> None:
     """Takahashi's recursion: replace the factor by the entries of Q^-1 inside the band."""
-    base, sums = np.int64(band.ctypes.data), np.int64(partial.ctypes.data)
+    base, sums = int(np.int64(band.ctypes.data)), int(np.int64(partial.ctypes.data))
     for i in range(len(start) - 1, -1, -1):
         if not fresh[i]:
             continue

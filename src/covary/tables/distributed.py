@@ -4,7 +4,7 @@ import operator
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial, reduce
 from itertools import pairwise
 from typing import Any, Self, TypeVar
@@ -25,6 +25,7 @@ try:
     import dask
     import distributed
     from dask.delayed import Delayed
+    from dask.optimization import cull
     from dask.task_spec import DataNode, Task, TaskRef
 except ImportError as error:
     raise MissingExtraError.of("dask") from error
@@ -73,7 +74,8 @@ class Parts:
 
     def results(self, wave: int) -> Iterator[Any]:
         for keys in track(_batched(self.keys, wave), "Passing over the partitions"):
-            yield from Parts(self.graph, keys).each(lambda result: [result]).merged(operator.add)
+            needed = Parts(cull(self.graph, keys)[0], keys)
+            yield from needed.each(lambda result: [result]).merged(operator.add)
 
     def delayed(self) -> list[Any]:
         return [Delayed(key, self.graph) for key in self.keys]
@@ -94,16 +96,19 @@ class DaskTable(Table):
         if hasattr(data, "divisions"):
             from dask.dataframe.utils import make_meta, meta_nonempty
 
-            example, pieces = meta_nonempty(make_meta(data)), data.to_delayed()
-            lengths = data.map_partitions(len).compute()
+            data = data.optimize()  # This may join partitions, so it comes before the divisions.
+            example, pieces = meta_nonempty(make_meta(data)), data.to_delayed(optimize_graph=False)
+            lengths = None
         elif data.ndim in (1, 2):
-            data = data.compute_chunk_sizes() if np.isnan(data.size) else data
+            if np.isnan(data.shape[1:]).any():
+                data = data.copy().compute_chunk_sizes()
             data = data.rechunk({1: -1}) if data.ndim == 2 else data
             example, pieces = np.zeros((1, *data.shape[1:]), data.dtype), data.to_delayed().ravel()
-            lengths = data.chunks[0]
+            lengths = None if np.isnan(data.shape[0]) else data.chunks[0]
         else:
             raise DataError(f"the data have shape {data.shape}; reshape them to rows x columns")
         parts = Parts.of(pieces).each(as_batch)
+        lengths = lengths or parts.each(lambda batch: [batch.rows]).merged(operator.add)
         table = cls(
             _pulled(parts, as_batch(example).schema()), parts, lengths, as_batch(example[:0])
         )
@@ -130,7 +135,7 @@ class DaskTable(Table):
     def __getstate__(self) -> dict[str, Any]:
         """A task may ask about the columns, but must not drag the rows along."""
         return vars(self) | {
-            "source": replace(self.source, batches=list, file=None),
+            "source": _pulled(Parts({}, []), self.source.schema),
             "_parts": None,
         }
 
@@ -231,7 +236,8 @@ class DaskTable(Table):
             with single_threaded_blas():
                 return gather(map(function, blocks or [whole]))
 
-        keys, borders, calls = self._parts.keys, [], []
+        keys, calls = self._parts.keys, []
+        borders: list[list[Any]] = []
         for number, (start, stop) in enumerate(spans):
             low, high, count = start - overlap[0], stop + overlap[1], len(borders)
             near = np.searchsorted(self._edges, [low + 1, high]).clip(1, len(spans)) - [1, 0]

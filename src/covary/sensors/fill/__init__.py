@@ -10,7 +10,8 @@ import numpy as np
 from covary.errors import DataError, listed
 from covary.sensors import timeline
 from covary.sensors.fill.accuracy import Accuracy
-from covary.sensors.fill.filler import Cells, Filler, Survey
+from covary.sensors.fill.filler import Cells, Filler
+from covary.sensors.fill.sample import Survey
 from covary.tables import Block, Table, as_table
 from covary.threads import single_threaded_blas
 from covary.typing import Bools, Data, FilePath, Floats, Ints
@@ -34,7 +35,7 @@ class Filled:
     accuracy: Accuracy
 
     def __post_init__(self) -> None:
-        for array in (self.lower, self.upper, self.mask):
+        for array in (self.values, self.lower, self.upper, self.mask):
             if isinstance(array, np.ndarray):
                 array.setflags(write=False)
 

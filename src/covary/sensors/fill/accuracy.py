@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from covary.gaussian.display import html_table
 from covary.typing import Floats, Ints, Name, frozen
 
 
@@ -68,4 +69,7 @@ class Accuracy:
         return f"<Accuracy: {self}>"
 
     def _repr_html_(self) -> str:
-        return f"<p>{self}</p>"
+        figures = {
+            name: getattr(self, name) for name in ("gaps", "hidden", "rmse", "baseline_rmse")
+        }
+        return html_table(str(self), self.columns, figures)

@@ -170,10 +170,12 @@ class Autoregression:
             for chosen, windows in series.batches(near & known & (series.depth == depth)):
                 noise = windows @ matrix.T + offset
                 distance[chosen] = np.einsum("ij,ij->i", noise, noise)
-        ratio = (4 + _moving_sum(distance, reach)) / (4 + _moving_sum(series.observed, reach))
+        ratio: Floats = (4 + _moving_sum(distance, reach)) / (
+            4 + _moving_sum(series.observed, reach)
+        )
         if self.lags and known.any():  # An outage is as rough as its two ends.
-            return np.interp(series.row, np.flatnonzero(known), ratio[known])
-        return ratio[series.row]
+            ratio[~known] = np.interp(np.flatnonzero(~known), np.flatnonzero(known), ratio[known])
+        return ratio.take(series.row)
 
 
 def _informative(values: Floats, counted: Bools, missing: Floats) -> Bools:

@@ -57,12 +57,15 @@ class Trial(NamedTuple):
 
 def hidings(gaps: Bools, tested: Bools, serial: bool, most: int) -> Iterator[Bools]:
     """Masks of cells to hide, one for each trial, until they hold enough separate runs."""
-    rng, runs = np.random.default_rng(0), 0
+    rng, lengths = np.random.default_rng(0), np.zeros(0)
     for _ in range(most):
         hidden = _hide(gaps, tested, serial, rng)
         yield hidden
-        runs += np.count_nonzero(hidden[1:] > hidden[:-1] if serial else hidden)
-        if runs >= ENOUGH_RUNS:
+        edges = np.flatnonzero(np.diff(hidden.T, prepend=False, append=False))
+        lengths = np.append(lengths, edges[1::2] - edges[::2])
+        # Where a few long runs hold most of the cells, the many short ones count for little.
+        evenness = lengths.sum() ** 2 / max(lengths @ lengths, 1)
+        if len(lengths) >= ENOUGH_RUNS and evenness >= ENOUGH_RUNS / 2:
             return
 
 
@@ -101,7 +104,7 @@ class Calibration:
     @classmethod
     def fit(cls, trial: Trial, dim: int) -> Self:
         scores, traits = np.abs(trial.error) / trial.std, trial.traits
-        runs = max(np.count_nonzero(trial.starts_run), 1)  # The errors within a run go together.
+        runs = max(int(trial.starts_run.sum()), 1)  # The errors within a run go together.
         factors = np.ones((len(traits), max(dim, DIFFICULTIES)))
         typical = _quantile(scores, LEVEL) if len(scores) else 0
         if typical == 0:

@@ -1,28 +1,21 @@
-"""Learning to fill one table, from a bounded sample of it."""
+"""One table's fill: learnt once, and then applied block by block."""
 
-from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from covary.errors import DataError
 from covary.progress import track
 from covary.sensors import timeline
+from covary.sensors.fill import sample
 from covary.sensors.fill.accuracy import Accuracy
-from covary.sensors.fill.group import WIDEST_WINDOW, Group, partition, reach
+from covary.sensors.fill.group import Group, partition, reach
 from covary.tables import Block, Table
 from covary.threads import single_threaded_blas, thread_map
-from covary.typing import Bools, Floats, Ints
+from covary.typing import Floats, Ints
 
-LAGS = 2
-SAMPLE_CELLS = 1 << 19
-FEWEST_SAMPLE_ROWS = 10_000
-STRETCHES = 8
 MOST_TRIALS = 10
 TRIAL_CELLS = 1 << 20
-WILD = 5
-"""A reading this many times its column's usual range outside that range would swamp the model."""
-BRIDGED_STEPS = 3
-"""A row still says much about the next one when a few rows between them were never logged."""
 
 
 class Cells(NamedTuple):
@@ -51,58 +44,31 @@ class Cells(NamedTuple):
         return Cells(*(field[index] for field in self))
 
 
-@dataclass(frozen=True)
-class Survey:
-    """Each column's count of gaps, its extremes, and a row in which it is highest."""
-
-    gaps: Ints
-    low: Floats
-    high: Floats
-    peak: Ints
-
-    @classmethod
-    def of(cls, table: Table) -> Self:
-        def survey(block: Block) -> Self:
-            lines = np.full((table.dim, block.cells.rows + 1), np.nan)
-            lines[:, :-1] = block.values.T
-            low, high = np.fmin.reduce(lines, axis=1), np.fmax.reduce(lines, axis=1)
-            if np.isinf([low, high]).any():
-                block.require_finite(table.columns)
-            peak = block.start + (lines == high[:, None]).argmax(axis=1)
-            return cls(np.count_nonzero(np.isnan(lines), axis=1) - 1, low, high, peak)
-
-        return table.reduce(survey)
-
-    def __add__(self, other: "Survey") -> "Survey":
-        high = np.fmax(self.high, other.high)
-        peak = np.where(self.high == high, self.peak, other.peak)
-        return Survey(self.gaps + other.gaps, np.fmin(self.low, other.low), high, peak)
-
-
 class Filler:
     """The models that fill a table's gaps, as a function of a block that has this `overlap`."""
 
-    def __init__(self, table: Table, survey: Survey) -> None:
-        values, self._step, breaks = _sample(table, survey)
+    def __init__(self, table: Table, survey: sample.Survey) -> None:
+        if not table.rows:
+            raise DataError("the table is empty: it has no rows")
+        values, self._step, breaks = sample.stretches(table, survey)
         self._low, self._constant = survey.low, survey.low == survey.high
         self._floor = np.where(survey.low >= 0, 0, -np.inf)
-        self._fences = _fences(values, survey)
+        self._fences = sample.wild_bounds(values, survey)
         if np.isfinite(self._fences).any():
-            values[_outside(values, self._fences)] = np.nan
+            values[sample.outside(values, self._fences)] = np.nan
         low, high = np.clip([survey.low, survey.high], *self._fences)
-        self._centre, self._scale = _standardise(values, low, high)
+        self._centre, self._scale = sample.standardise(values, low, high)
         floor = (self._floor - self._centre) / self._scale
         varying = np.flatnonzero(survey.low < survey.high)
         tested = survey.gaps > 0 if survey.gaps[varying].any() else np.ones(table.dim, bool)
-        lags = _lags(_take(values, varying), breaks)
+        lags = sample.useful_lags(_take(values, varying), breaks)
         self.overlap = (reach(table.dim, lags),) * 2
         parts = [varying[part] for part in partition(_take(values, varying), lags)]
         most = min(max(TRIAL_CELLS // values.size, 1), MOST_TRIALS)
 
         def learn(part: Ints) -> tuple[Ints, Group]:
-            return part, Group.learn(
-                _take(values, part), breaks, lags, floor[part], tested[part], most
-            )
+            own = _take(values, part)
+            return part, Group.learn(own, breaks, lags, floor[part], tested[part], most)
 
         parts = [part for part in parts if tested[part].any()]
         with single_threaded_blas():
@@ -120,10 +86,7 @@ class Filler:
 
     def __call__(self, block: Block) -> Cells:
         breaks, parts = timeline.breaks(timeline.times_of(block), self._step), []
-        readings = block.values
-        if np.isfinite(self._fences).any():  # A wild reading is believed only if it has company.
-            wild = _outside(readings, self._fences)
-            readings = np.where(wild & (wild.sum(axis=1) == 1)[:, None], np.nan, readings)
+        readings = self._believed(block.values)
         for columns, group in self._groups:
             centre, scale = self._centre[columns], self._scale[columns]
             values = np.subtract(_take(readings, columns), centre, order="C")
@@ -141,73 +104,16 @@ class Filler:
             return cells
         return cells.take(np.isnan(block.values[block.own][cells.row - block.start, cells.column]))
 
-
-def _sample(table: Table, survey: Survey) -> tuple[Floats, int, Bools]:
-    """Some stretches of rows: their values, the longest step in time, and their breaks."""
-    rows = max(SAMPLE_CELLS // table.dim, FEWEST_SAMPLE_ROWS)
-    if table.rows <= rows:
-        runs = timeline.runs_at(table, [0], table.rows)
-    else:
-        length = rows // STRETCHES
-        last = table.rows - length
-        runs = timeline.runs_at(table, np.linspace(0, last, STRETCHES, dtype=int).tolist(), length)
-        # A sensor that reported only for a while may have been missed.
-        seen = sum(np.count_nonzero(~np.isnan(values), axis=0) for values, _ in runs)
-        missed = seen < np.minimum(length, table.rows - survey.gaps) // 2 + 1
-        if starts := set((survey.peak[missed] - length // 2).clip(0, last).tolist()):
-            runs += timeline.runs_at(table, sorted(starts), length // -(-len(starts) // STRETCHES))
-    step = BRIDGED_STEPS * timeline.sampling_step(np.concatenate([times for _, times in runs]))
-    breaks = np.concatenate([timeline.breaks(times, step) for _, times in runs])
-    return runs[0][0] if len(runs) == 1 else np.concatenate([v for v, _ in runs]), step, breaks
-
-
-def _fences(values: Floats, survey: Survey) -> Floats:
-    """For each column, the bounds past which a reading is wild, or infinity if none is past."""
-    ordered = np.sort(values[:: 1 + len(values) // 1000], axis=0)
-    count, columns = np.count_nonzero(~np.isnan(ordered), axis=0), np.arange(values.shape[1])
-    rank = count // 100 + (count >= 30)
-    low, high = ordered[rank, columns], ordered[count - 1 - rank, columns]
-    fences = np.array([low, high]) + np.outer([-WILD, WILD], high - low)
-    crossed = (count >= 30) & (low < high) & [survey.low < fences[0], survey.high > fences[1]]
-    return np.where(crossed, fences, [[-np.inf], [np.inf]])
-
-
-def _outside(values: Floats, fences: Floats) -> Bools:
-    outside: Bools = (values < fences[0]) | (values > fences[1])
-    return outside
-
-
-def _standardise(values: Floats, low: Floats, high: Floats) -> tuple[Floats, Floats]:
-    """Bring each column, in place, to mean 0 and variance 1. Returns the old mean and sd."""
-    # By way of the range, so that no square overflows.
-    span = np.where(low < high, high - low, 1)
-    values -= low
-    values /= span
-    cells, gaps = values.reshape(-1), np.flatnonzero(np.isnan(values))
-    count = np.maximum(len(values) - np.bincount(gaps % len(span), minlength=len(span)), 1)
-    cells[gaps] = 0
-    mean = np.ones(len(values)) @ values / count
-    values -= mean
-    cells[gaps] = 0
-    std = np.sqrt(np.einsum("ij,ij->j", values, values) / count)
-    std[std < 1e-12] = 1
-    values /= std
-    cells[gaps] = np.nan
-    return low + mean * span, std * span
-
-
-def _lags(values: Floats, breaks: Bools) -> int:
-    """None unless rows depend on their neighbours, and no more than the breaks leave room for."""
-    bends = np.diff(values[max(len(values) // 2 - 256, 0) :][:512], 2, axis=0).ravel()
-    bends = bends[~np.isnan(bends)]
-    roughness = np.mean(bends**2) / 6 if len(bends) > 1 else np.nan  # It is 1 for noise.
-    if LAGS * values.shape[1] > WIDEST_WINDOW and roughness > 0.5:
-        return 0  # A wide table gains more from larger groups than from weak lags.
-    short_and_smooth = len(values) <= 64 and roughness < 0.15  # Too few rows to prove anything.
-    if not (short_and_smooth or timeline.is_serial(values[:512]) or timeline.is_serial(values)):
-        return 0
-    lengths = np.diff(np.flatnonzero(breaks), append=len(breaks))
-    return next(k for k in range(LAGS, -1, -1) if (lengths - k).clip(0).sum() > len(values) / 4)
+    def _believed(self, values: Floats) -> Floats:
+        """With a gap for each wild reading that has no company, in its row or in nearby rows."""
+        if np.isinf(self._fences).all():
+            return values
+        wild = sample.outside(values, self._fences)
+        alone = wild & (wild.sum(axis=1) == 1)[:, None]
+        for lag in (1, 2, 3) if self.accuracy.uses_time else ():
+            alone[lag:] &= ~wild[:-lag]
+            alone[:-lag] &= ~wild[lag:]
+        return np.where(alone, np.nan, values)
 
 
 def _take(values: Floats, columns: Ints) -> Floats:

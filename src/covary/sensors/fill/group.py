@@ -20,18 +20,17 @@ _CHUNK_LOAD = 1 << 21
 
 @dataclass(frozen=True, eq=False)
 class Group:
-    """Values are standardised here. `floor` is the least that each column may be filled with."""
+    """The model of some standardised columns, the size of its intervals, and its test's tallies."""
 
     model: Autoregression
     calibration: Calibration
-    floor: Floats
     tallies: Floats
 
     @classmethod
     def learn(
         cls, values: Floats, breaks: Bools, lags: int, floor: Floats, tested: Bools, most: int
     ) -> Self:
-        """Learn from all the values, and beside that run at `most` so many trials."""
+        """Learn from all the values, beside at `most` so many trials. No fill is below `floor`."""
 
         def job(hidden: Bools | None) -> Any:
             if hidden is None:
@@ -41,7 +40,7 @@ class Group:
         masks = hidings(np.isnan(values), tested, lags > 0, most)
         *trials, model = thread_map(job, [*masks, None])
         trial = Trial(*(np.concatenate(parts, axis=-1) for parts in zip(*trials, strict=True)))
-        return cls(model, Calibration.fit(trial, len(floor)), floor, trial.tallies(len(floor)))
+        return cls(model, Calibration.fit(trial, len(floor)), trial.tallies(len(floor)))
 
     def fill(
         self, values: Floats, breaks: Bools, own: slice
@@ -57,11 +56,8 @@ class Group:
             low, high = start - self._margin(known[:start][::-1]), stop + self._margin(known[stop:])
             place, mean, std, traits = self.model.complete(values[low:high], breaks[low:high])
             kept = slice(*np.searchsorted(place, [(start - low) * dim, (stop - low) * dim]))
-            yield (
-                place[kept] + (low - own.start) * dim,
-                np.maximum(mean[kept], self.floor[traits[0, kept]]),
-                std[kept] * self.calibration.multiples(traits[:, kept]),
-            )
+            half = std[kept] * self.calibration.multiples(traits[:, kept])
+            yield place[kept] + (low - own.start) * dim, mean[kept], half
 
     def _margin(self, known: Bools) -> int:
         """How many neighbouring rows matter: those up to each column's next reading, and more."""

@@ -30,13 +30,7 @@ def write(frames: Iterable[pl.DataFrame], path: FilePath, like: DataFile | None 
     The file is complete or absent. Text keeps the separator, decimal mark and lack of a header
     of the file that it is `like`.
     """
-    name = Path(path).name.lower()
-    suffix = Path(name.removesuffix(".gz")).suffix
-    if suffix not in _SEPARATORS and not name.endswith((".parquet", ".xlsx", ".npy", *_ARROW)):
-        raise FileError(
-            f"cannot tell which format {path} should have; "
-            "end its name in .csv, .tsv, .csv.gz, .xlsx, .parquet, .arrow or .npy"
-        )
+    name, suffix = Path(path).name.lower(), format_of(path)
     if str(path) == "-":
         sys.stdout.flush()
         _text(frames, sys.stdout.buffer, suffix, like)
@@ -53,6 +47,18 @@ def write(frames: Iterable[pl.DataFrame], path: FilePath, like: DataFile | None 
             _array(frames, file)
         else:
             _typed(iter(frames), file, suffix)
+
+
+def format_of(path: FilePath) -> str:
+    """The suffix that decides how a table is written, which must be one that `write` knows."""
+    name = Path(path).name.lower()
+    suffix = Path(name.removesuffix(".gz")).suffix
+    if suffix not in _SEPARATORS and not name.endswith((".parquet", ".xlsx", ".npy", *_ARROW)):
+        raise FileError(
+            f"cannot tell which format {path} should have; "
+            "end its name in .csv, .tsv, .csv.gz, .xlsx, .parquet, .arrow or .npy"
+        )
+    return suffix
 
 
 def _text(frames: Iterable[pl.DataFrame], file: Any, suffix: str, like: DataFile | None) -> None:

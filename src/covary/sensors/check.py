@@ -24,6 +24,8 @@ class Check:
 
     score: Floats
     """About 1 for an ordinary row, and NaN for an empty one."""
+    alarm: Bools
+    """Whether each row's score is over the limit."""
     stream: Stream
     absent: list[int]
     """The columns that these rows came without."""
@@ -38,13 +40,6 @@ class Check:
     @property
     def columns(self) -> tuple[Name, ...]:
         return self.stream.columns
-
-    @cached_property
-    def alarm(self) -> Bools:
-        """Whether each row's score is over the limit."""
-        alarm = self.score > self.limit
-        alarm.setflags(write=False)
-        return alarm
 
     @cached_property
     def events(self) -> Any:

@@ -19,7 +19,8 @@ _PIECE_CELLS = 1 << 17
 def feed(stream: Stream, data: Data) -> tuple[Floats, list[int]]:
     """The rows' scores, in the order given, and the positions of the columns that they lack."""
     if few := _few_rows(data, stream.columns):
-        return stream.advance(*few, None), []
+        first, rows = stream.rows, len(few[0])
+        return stream.advance(*few, first if rows == 1 else np.arange(first, first + rows)), []
     table, present = _matched(data, stream.columns)
     table, order = in_time_order(table)
     score, first, dim = np.empty(table.rows), stream.rows, len(stream.columns)

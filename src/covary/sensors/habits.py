@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from covary.sensors.timeline import run_lengths
 from covary.typing import Bools, Floats, Ints
 
 NEVER = 1 << 62
@@ -34,8 +35,8 @@ class Habits(NamedTuple):
         low, high, frozen, vanished, noise, resting = zip(
             *(_study(column, robust) for column in columns), strict=True
         )
-        bounds, patience = np.array([low, high]), np.array([frozen, vanished], dtype=np.int64)
-        return cls(columns.T.copy(), bounds, patience, np.array(noise), np.array(resting))
+        bounds, waits = np.array([low, high]), np.array([frozen, vanished], dtype=np.int64)
+        return cls(columns.T.copy(), bounds, waits, np.array(noise), np.array(resting))
 
     @property
     def varying(self) -> Ints:
@@ -69,10 +70,9 @@ def _study(column: Floats, robust: bool) -> tuple[float, float, int, int, float,
     if len(seen) < min(_FEWEST_READINGS, len(column) / 2 + 0.5):
         return np.nan, np.nan, NEVER, NEVER, 0.0, False
     gaps = np.diff(seen, prepend=-1, append=len(column)) - 1
-    vanished = max(_patience(gaps, robust), _SHORTEST_SILENCE)
+    vanished = max(patience(gaps, robust), _SHORTEST_SILENCE)
     readings = column[seen]
-    changes = np.diff(readings)
-    lengths = np.diff(np.flatnonzero(changes), prepend=-1, append=len(changes))
+    lengths = run_lengths(readings)
     held = readings[np.cumsum(lengths) - 1]
     # Without a normal period, a column that leaves its one value only once counts as a constant.
     usual = held[lengths.argmax()]
@@ -92,7 +92,7 @@ def _study(column: Floats, robust: bool) -> tuple[float, float, int, int, float,
 
     # A column that often comes down to a floor, as sunlight does at night, may stay there long.
     floored = np.count_nonzero(lengths[held == levels[0]] > 1) > 20
-    frozen = _patience(lengths, robust and not floored)
+    frozen = patience(lengths, robust and not floored)
     ordinary = lengths < frozen
     column[seen[np.repeat(~ordinary, lengths)]] = np.nan
     stepping = lengths[ordinary].mean() > 3
@@ -100,7 +100,7 @@ def _study(column: Floats, robust: bool) -> tuple[float, float, int, int, float,
     return held[ordinary].min(), held[ordinary].max(), frozen, vanished, float(noise), False
 
 
-def _patience(lengths: Ints, robust: bool) -> int:
-    """Twice the longest ordinary run."""
+def patience(lengths: Ints, robust: bool) -> int:
+    """Twice the longest run; or with `robust`, the longest but for a few that may be faults."""
     suspects = 4 if robust and len(lengths) >= 10 else 0
     return max(2 * int(np.partition(lengths, -1 - suspects)[-1 - suspects]) + 2, SHORTEST_RUN)

@@ -13,6 +13,8 @@ SPAN = 24
 
 # Medians taken column by column keep a linear rule only roughly.
 _RIDGE = 1e-3
+_MILD = 2.5
+_FEWEST_MILD_SPANS = 8
 _TWINS = 0.9995
 _MOST_DRIFTING = 4
 
@@ -70,20 +72,25 @@ class Levels:
         return np.sqrt(square) * self.scale[rest], np.clip(freedom, len(squares) - 1, 1e6)
 
     def drift_limits(self, blocks: list[Floats], robust: bool) -> Floats:
-        """(2, d): how far a median may lie from what the others imply, and from the mean.
+        """(3, d): how far a median may lie from what the others imply, and from the mean, in
+        standard deviations; and for how many spans it may be mildly far from what they imply.
 
-        Both are in standard deviations, and well beyond the most seen in any held-out
-        block; or with `robust`, in a typical block, since a drift may be under way in some.
+        Each is twice the most seen in any held-out block; or with `robust`, in a typical block,
+        since a drift may be under way in some.
         """
-        largest = []
+        most = []
         for block, values in enumerate(blocks):
             mean, cov = self.moments(block)
-            precision = np.linalg.inv(cov)
             centred = self.medians(values[: len(values) // SPAN * SPAN]) - mean
-            sizes = np.abs([_residuals(centred, precision), np.nan_to_num(centred)])
-            largest.append(sizes.max(axis=1, initial=0))
-        limits = 2 * (np.median(largest, axis=0) if robust else np.max(largest, axis=0))
-        return np.asarray(np.maximum(limits, 2.5 if len(blocks[0]) >= 2 * SPAN else 4.0))
+            sizes = np.abs(
+                [residuals_given_rest(centred, np.linalg.inv(cov)), np.nan_to_num(centred)]
+            )
+            count = np.cumsum(sizes[0] > _MILD, axis=0)
+            spells = count - np.maximum.accumulate(count * (sizes[0] <= _MILD), axis=0)
+            most.append(np.max([*sizes, spells], axis=1, initial=0))
+        least = _MILD if len(blocks[0]) >= 2 * SPAN else 4.0
+        limits = 2 * (np.median(most, axis=0) if robust else np.max(most, axis=0))
+        return np.asarray(np.maximum(limits, [[least], [least], [_FEWEST_MILD_SPANS]]))
 
     def medians(self, values: Floats) -> Floats:
         """Each span's standardised median, or NaN where half of it is missing."""
@@ -93,28 +100,26 @@ class Levels:
         middle += np.take_along_axis(spans, counts // 2, axis=1)
         return np.asarray(np.where(counts > SPAN // 2, middle / 2, np.nan)[:, 0])
 
-    def drift(self, values: Floats, limits: Floats) -> Floats:
-        """For each span, how far off each drifting column is, in its own units; 0 for the others,
-        and NaN where that is unknown.
+    def drift(self, values: Floats, limits: Floats) -> tuple[Floats, Floats]:
+        """For each span and column: the evidence of drift, of which 1 in all makes a finding, and
+        how far off the column is, in its own units.
         """
         mean, precision = self.gaussian
         centred = self.medians(values) - mean
-        offsets = np.where(np.isnan(centred), np.nan, 0.0)
-        rest, suspects = centred.copy(), np.arange(len(centred))
+        evidence, rest, spans = np.zeros_like(centred), centred.copy(), np.arange(len(centred))
         # One bad sensor distorts what is expected of the others, so only the worst is believed.
         for _ in range(_MOST_DRIFTING):
-            sizes = np.abs(_residuals(rest[suspects], precision))
-            over = (sizes > limits[0]).any(axis=1)
+            sizes = np.abs(residuals_given_rest(rest[spans], precision)) * np.isfinite(limits[0])
+            over = sizes.max(axis=1) > _MILD
             if not over.any():
                 break
-            worst = np.where(sizes > limits[0], sizes, 0)[over].argmax(axis=1)
-            suspects = suspects[over]
-            rest[suspects, worst] = np.nan
-        blamed = np.isnan(rest) & ~np.isnan(centred)
-        if blamed.any():
-            offsets[blamed] = (centred - filled(rest, 0 * mean, precision))[blamed]
-        far = (np.abs(centred) > limits[1]) & ~blamed
-        return np.asarray(np.where(far, centred, offsets) * self.scale)
+            spans, worst, size = spans[over], sizes.argmax(axis=1)[over], sizes.max(axis=1)[over]
+            evidence[spans, worst] = np.where(size > limits[0, worst], 0.5, 1 / limits[2, worst])
+            rest[spans, worst] = np.nan
+        blamed = evidence > 0
+        evidence[np.abs(centred) > limits[1]] = 0.5
+        expected = np.where(blamed, filled(rest, 0 * mean, precision), 0)
+        return evidence, (centred - expected) * self.scale
 
 
 def sharing(labels: Ints) -> list[Ints]:
@@ -123,7 +128,7 @@ def sharing(labels: Ints) -> list[Ints]:
     return [np.flatnonzero(labels == label) for label in unique[counts > 1]]
 
 
-def _residuals(centred: Floats, precision: Floats) -> Floats:
+def residuals_given_rest(centred: Floats, precision: Floats) -> Floats:
     """Each cell's residual given the other cells of its row, in its standard deviations."""
     pulls = filled(centred, np.zeros(len(precision)), precision) @ precision
     return np.asarray(pulls / np.sqrt(precision.diagonal()))

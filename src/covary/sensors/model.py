@@ -59,7 +59,7 @@ class Model:
         return cls(
             expect(state["bounds"], 2, columns),
             patience,
-            expect(state["drift_limits"], 2, dim),
+            expect(state["drift_limits"], 3, dim),
             expect(state["bands"], 2, dim),
             float(state["edge_score"]),
             bool(state["serial"]),

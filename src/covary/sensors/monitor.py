@@ -29,7 +29,7 @@ from covary.typing import Data, Floats, Name, frozen
 
 MOST_COLUMNS = 2_000
 _FEWEST_ROWS = 4
-_SAMPLE_CELLS = 1 << 20
+_SAMPLE_CELLS = 1 << 21
 _SAMPLE_ROWS = 50_000
 
 
@@ -130,8 +130,10 @@ class Monitor(Saved):
         stream = Stream(self.model, self.limit, self.columns, after and after.stream)
         first = stream.rows
         score, absent = feed(stream, data)
+        alarm, package = score > self.limit, type(data).__module__.partition(".")[0]
         score.setflags(write=False)
-        return Check(score, stream, absent, first, type(data).__module__.partition(".")[0])
+        alarm.setflags(write=False)
+        return Check(score, alarm, stream, absent, first, package)
 
     def whatif(self, given: Mapping[Name, float], level: float = 0.95) -> WhatIf:
         """What the other columns would read. The intervals are as wide as the errors made in

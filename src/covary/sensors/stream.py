@@ -20,8 +20,6 @@ DRIFT = 3
 MOVED_SEVERITY = 10.0
 """A constant that moves is infinitely surprising. Its rows score at least this times the limit."""
 
-_SHORTEST_DRIFT = 2 * SPAN
-
 
 class Run(NamedTuple):
     """A stretch of one column. `value` is what it read, or for drift how far off it was at most."""
@@ -62,19 +60,19 @@ class Stream:
         self.sensor_runs: Ints = (
             after.sensor_runs.copy() if after else np.zeros((3, dim, 5), np.int64)
         )
-        self.drifting: dict[int, tuple[Run, int]] = dict(after.drifting) if after else {}
+        self.drifting: dict[int, tuple[Run, float, int]] = dict(after.drifting) if after else {}
         self.memory: Floats = after.memory.copy() if after else np.zeros(3 + 2 * model.features.dim)
         self.event: Ints = after.event.copy() if after else np.zeros(8, np.int64)
         self.peak: tuple[Floats, Ints] = after.peak if after else (self.values, self.stamps)
 
-    def advance(self, new: Floats, times: Ints | None, positions: Ints | None) -> Floats:
+    def advance(self, new: Floats, times: Ints | None, positions: Ints | int) -> Floats:
         """Take in rows and return their scores. What ends is added to `alarms` and `runs`."""
         model, columns, rows, old = self.model, self.columns, len(new), len(self.values)
         values = np.empty((old + rows, len(columns)))
         values[:old], values[old:] = self.values, new
         stamps = np.empty((old + rows, 2), np.int64)
         stamps[:old] = self.stamps
-        stamps[old:, 0] = np.arange(self.rows, self.rows + rows) if positions is None else positions
+        stamps[old:, 0] = positions
         stamps[old:, 1] = NO_TIME if times is None else times
 
         overrides = np.empty(rows)
@@ -101,7 +99,7 @@ class Stream:
             self._follow_drift(values[whole], stamps[whole])
         self.rows += rows
         kept = max(self.rows % SPAN, HISTORY)
-        self.values, self.stamps = values[-kept:].copy(), stamps[-kept:].copy()
+        self.values, self.stamps = values[-kept:], stamps[-kept:]
         return scores
 
     def open_alarms(self) -> list[Alarm]:
@@ -117,7 +115,7 @@ class Stream:
             Run(kind, column, *self.sensor_runs[kind, column].tolist(), self.held[kind, column])
             for kind, column in np.argwhere(self.sensor_runs[:, :, 0] >= needed).tolist()
         ]
-        return runs + [run for run, _ in self.drifting.values() if run.rows >= _SHORTEST_DRIFT]
+        return runs + [run for run, evidence, _ in self.drifting.values() if evidence >= 1]
 
     def _follow_scores(self, scores: Floats, cells: Floats, values: Floats, stamps: Ints) -> None:
         def peak(index: int) -> tuple[Floats, Ints]:
@@ -126,35 +124,31 @@ class Stream:
 
         ended = np.empty((len(scores), 8), np.int64), np.empty(len(scores))
         self.event[6] = -1
-        state = (
-            self.model.features.reach,
-            self.model.serial,
-            self.model.bands,
-            self.model.edge_score,
-            self.limit,
-            self.memory,
-            self.event,
-        )
-        for k in range(follow_scores(scores, cells, stamps, *state, *ended)):
+        model = self.model
+        settings = model.features.reach, model.serial, model.bands, model.edge_score, self.limit
+        for k in range(
+            follow_scores(scores, cells, stamps, *settings, self.memory, self.event, *ended)
+        ):
             event = ended[0][k].tolist()
             self.alarms.append(Alarm(event, ended[1][k], *peak(event[6])))
         if self.event[0]:
             self.peak = peak(self.event[6])
 
     def _follow_drift(self, values: Floats, stamps: Ints) -> None:
-        """A drift ends once its column has been back in place for as long as it took to begin."""
+        """A drift ends once its column has been back in place for two spans."""
         levels = self.model.levels
-        offsets = levels.drift(values, self.model.drift_limits)
-        edges = np.hstack([stamps[::SPAN], stamps[SPAN - 1 :: SPAN]])
-        for j in {*np.flatnonzero((np.abs(offsets) > 0).any(axis=0)).tolist(), *self.drifting}:
-            run, quiet = self.drifting.pop(j, (None, 0))
-            for offset, edge in zip(offsets[:, j].tolist(), edges.tolist(), strict=True):
-                if abs(offset) > 0:
-                    run, quiet = run or Run(DRIFT, int(levels.columns[j]), 0, *edge), 0
-                    value = max(run.value, offset, key=abs)
-                    run = Run(*run[:2], run.rows + SPAN, run.start_row, run.start, *edge[2:], value)
-                elif run and (quiet := quiet + 1) * SPAN >= min(run.rows, _SHORTEST_DRIFT):
-                    self.runs += [run] if run.rows >= _SHORTEST_DRIFT else []
-                    run = None
+        evidence, offsets = levels.drift(values, self.model.drift_limits)
+        for j in {*np.flatnonzero(evidence.any(axis=0)).tolist(), *self.drifting}:
+            run, total, quiet = self.drifting.pop(j, (None, 0.0, 0))
+            for span, more in enumerate(evidence[:, j].tolist()):
+                if more:
+                    first, last = stamps[[span * SPAN, (span + 1) * SPAN - 1]].tolist()
+                    run = run or Run(DRIFT, int(levels.columns[j]), 0, *first, *last)
+                    value = max(run.value, float(offsets[span, j]), key=abs)
+                    run = run._replace(end_row=last[0], end=last[1], value=value)
+                    total, quiet = total + more, 0
+                elif run and (quiet := quiet + 1) >= (2 if total >= 1 else 1):
+                    self.runs += [run] if total >= 1 else []
+                    run, total = None, 0.0
             if run:
-                self.drifting[j] = run, quiet
+                self.drifting[j] = run, total, quiet

@@ -135,6 +135,11 @@ def during(table: Table, period: str) -> Table:
     return chosen
 
 
+def run_lengths(series: Floats | Bools) -> Ints:
+    """The length of each run of equal values."""
+    return np.diff(np.flatnonzero(series[1:] != series[:-1]), prepend=-1, append=len(series) - 1)
+
+
 def is_serial(values: Floats) -> bool:
     """Whether some column clearly depends on its value in the row before."""
     centred = _centred(values)

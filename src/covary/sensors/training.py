@@ -13,10 +13,10 @@ from covary.sensors.trust import steady_rows, within_fence
 from covary.sensors.validation import blocks, cross_validate, fit_rows, shrinkage_for, thinned
 from covary.sensors.windows import HISTORY, MOST_LAGS, Detector, Features, filled
 from covary.tables.batches import NO_TIME
-from covary.typing import Bools, Floats, Ints
+from covary.typing import Bools, Floats, Ints, frozen
 
 _FEWEST_EFFECTIVE_ROWS = 10
-_MOST_WINDOW_CELLS = 400
+_MOST_WINDOW_CELLS = 640
 _NARROWEST_BAND = 2.5
 _EXACT = 1 - 1e-11
 _NO_BANDS = np.empty((2, 0))
@@ -27,7 +27,8 @@ def learn(habits: Habits, times: Ints, robust: bool) -> Model:
     values, varying = habits.values, habits.varying
     robust &= not habits.resting[varying].all()  # Columns at rest have no bulk to depart from.
     present = ~np.isnan(values[:, varying]).all(axis=1)
-    steady = present & steady_rows(habits) if robust else present
+    steady, biased = steady_rows(habits) if robust else (present, ~present)
+    steady = steady & present
     features, serial = _features(habits, times, steady)
 
     padded = np.vstack([np.full((HISTORY, values.shape[1]), np.nan), values])
@@ -38,7 +39,7 @@ def learn(habits: Habits, times: Ints, robust: bool) -> Model:
 
     def smoothed(scores: Floats, bands: Floats = _NO_BANDS, edge_score: float = 0.0) -> Floats:
         state = np.zeros(3 + 2 * features.dim), np.zeros(8, np.int64), np.empty((0, 8), np.int64)
-        settings = features.reach, serial, np.array(bands), edge_score, np.inf
+        settings = features.reach, serial, frozen(bands), edge_score, np.inf
         follow_scores(scores, windows.cells, stamps, *settings, *state, np.empty(0))
         return scores
 
@@ -53,7 +54,7 @@ def learn(habits: Habits, times: Ints, robust: bool) -> Model:
     trusted, core = steady, None
     detector, scores, typical = trusting(trusted)
     if robust:  # Rows that were odd only in their level come back, and odd changes go.
-        trusted = within_fence(scores, trusted, serial)
+        trusted = within_fence(scores, trusted, serial) & ~biased
         detector, scores, typical = trusting(trusted)
         core = Core.of(scores[trusted], serial)
 
@@ -65,8 +66,14 @@ def learn(habits: Habits, times: Ints, robust: bool) -> Model:
     drift_limits = levels.drift_limits(
         [values[b] for b in blocks(steady & trusted, BLOCKS)], robust
     )
-    drift_limits[:, habits.resting[varying]] = np.inf
-    limits = habits.bounds, habits.patience, drift_limits, bands, edge_score
+    drift_limits[:2, habits.resting[varying]] = np.inf
+    limits = (
+        frozen(habits.bounds),
+        frozen(habits.patience, np.int64),
+        drift_limits,
+        frozen(bands),
+        edge_score,
+    )
     calibration = Calibration(scores[present], core)
     return Model(
         *limits, serial, typical, features, detector, calibration, levels, _copies(values, levels)
@@ -115,9 +122,9 @@ def _features(habits: Habits, times: Ints, trusted: Bools) -> tuple[Features, bo
         lags = int(np.clip(cells // len(varying) - 1, 0, MOST_LAGS))
     centre = np.where(differenced, 0, units.centre)
     gain = 1 / _spread(series - centre, habits, varying)
-    terms = np.array([centre, gain, effects, differenced])
+    terms = frozen([centre, gain, effects, differenced])
     reach = timeline.BREAK * step if step else np.inf
-    return Features(np.array([varying, drivers]), terms, lags, reach), serial
+    return Features(frozen([varying, drivers], np.int64), terms, lags, reach), serial
 
 
 def _spread(centred: Floats, habits: Habits, columns: Ints) -> Floats:

@@ -5,30 +5,37 @@ import numpy as np
 from covary.estimate.concentration import Units, concentrate
 from covary.sensors import timeline
 from covary.sensors.habits import Habits
+from covary.sensors.levels import SPAN, residuals_given_rest
 from covary.sensors.limits import Core
-from covary.sensors.validation import cross_validate
+from covary.sensors.validation import cross_validate, fit_rows, thinned
 from covary.sensors.windows import Windows
 from covary.typing import Bools, Floats
 
 _TRUSTED_SHARE = 0.75
 _SHORTEST_SPELL = 6
 _FEWEST_SPELLS = 6
+_STRETCHES = 60
+_FAR_MEDIAN = 9  # Median absolute deviations, which is six standard ones.
 
 
-def steady_rows(habits: Habits) -> Bools:
-    """The rows whose levels are near the robust fit, or far from it in a way that keeps recurring.
+def steady_rows(habits: Habits) -> tuple[Bools, Bools]:
+    """The rows whose levels are near the robust fit, or far from it in a way that keeps recurring;
+    and the rows over which some sensor is lastingly biased.
 
     Columns at rest are left out, since the robust fit would make them constant.
     """
     values = habits.values[:, np.setdiff1d(habits.varying, np.flatnonzero(habits.resting))]
-    steady = np.ones(len(values), bool)
-    if (known := ~np.isnan(values).all(axis=1)).any():
-        rows = Units.of(values).standardise(values[known])
-        distances = _distances(rows)
-        best = distances <= np.quantile(distances, _TRUSTED_SHARE)
-        near = within_fence(distances, best, serial=False)
-        steady[known] = near | _recurring(rows, near)
-    return steady
+    steady, biased = np.ones(len(values), bool), np.zeros(len(values), bool)
+    known = ~np.isnan(values).all(axis=1)
+    rows = Units.of(values).standardise(values[known])
+    distances = _distances(rows)
+    best = distances[distances <= np.quantile(distances, _TRUSTED_SHARE)]
+    near = distances <= Core.of(best, serial=False).fence(0.01)
+    if timeline.is_serial(rows[near]):
+        biased[known] = _biased(rows, near)
+        near = (near | _recurring(rows, near)) & ~biased[known]
+    steady[known] = near
+    return steady, biased
 
 
 def within_fence(scores: Floats, trusted: Bools, serial: bool) -> Bools:
@@ -46,16 +53,34 @@ def _distances(rows: Floats) -> Floats:
     return np.asarray(np.nanmean(rows**2, axis=1) + np.nanmax(rows**2, axis=1) / 10)
 
 
+def _biased(rows: Floats, near: Bools) -> Bools:
+    """The long stretches over which a sensor keeps far off what the others imply.
+
+    Row by row, such a bias can hide in heavy tails. The medians of stretches have light ones.
+    """
+    length, dim = max(len(rows) // _STRETCHES, SPAN), rows.shape[1]
+    if (count := len(rows) // length) < _STRETCHES // 3:
+        return np.zeros_like(near)
+    fit = fit_rows(rows[thinned(near, dim)], np.full(dim, 0.01))
+    pulls = residuals_given_rest(rows - fit.mean, fit.whitener @ fit.whitener.T)
+    medians = np.median(pulls[: count * length].reshape(count, length, dim), axis=1)
+    far = np.abs(Units.of(medians).standardise(medians)) > _FAR_MEDIAN
+    twice = (far[1:] & far[:-1]).any(axis=1)
+    biased = np.convolve(twice, [1, 1]) > 0
+    if biased.mean() > 1 - _TRUSTED_SHARE:
+        return np.zeros_like(near)
+    return np.pad(biased.repeat(length), (0, len(rows) - count * length), "edge")
+
+
 def _recurring(rows: Floats, near: Bools) -> Bools:
-    """The far rows that the rest of the table makes ordinary, as it does working hours or smog.
+    """The rows that the rest of the table makes ordinary, as it does working hours or smog.
 
     A fault belongs to one stretch of time, so it stays far from a fit that leaves out its block.
     """
-    lengths = np.diff(np.flatnonzero(np.diff(near)), prepend=-1, append=len(near) - 1)
+    lengths = timeline.run_lengths(near)
     lasting = ~near & np.repeat(lengths >= _SHORTEST_SPELL, lengths)
-    spells = np.count_nonzero(lasting[1:] & ~lasting[:-1])
-    if spells < _FEWEST_SPELLS or not timeline.is_serial(rows[near]):
-        return np.zeros_like(near)
+    if np.count_nonzero(lasting[1:] & ~lasting[:-1]) < _FEWEST_SPELLS:
+        return near
     dim, counts = rows.shape[1], (~np.isnan(rows)).sum(axis=1)
     windows = Windows(rows, np.ones_like(counts), counts)
     scores = cross_validate(windows, near | lasting, np.zeros(dim), dim, cut_at=near)[1]

@@ -11,6 +11,8 @@ from covary.typing import Bools, Floats
 
 _MOST_FITTED_ROWS = 6_000
 _EM_STEPS = 6
+_OVERFITTED = 2.0
+_SHRINKAGE = 0.05
 _NEGLIGIBLE = 0.02
 # Of unit variances. An exact rule between columns must break by a thousandth to count as broken.
 _LEAST_VARIANCE = 1e-6
@@ -26,19 +28,32 @@ def cross_validate(
     cells, width = windows.cells, len(noise)
     fitted = thinned(trusted, width)
     rows = int(fitted.sum())
+
+    def attempt(shrinkage: float) -> tuple[Detector, Floats]:
+        floor, scores = noise**2 + shrinkage, np.zeros(len(cells))
+        whole = fit_rows(cells[fitted], floor)
+        for block in blocks(trusted if cut_at is None else cut_at, rows if rows <= 20 else BLOCKS):
+            others = fitted.copy()
+            others[block] = False
+            # With few rows, a start from the whole fit would leak the block into its own model.
+            fit = fit_rows(cells[others], floor, whole if rows >= 8 * width else None)
+            scores[block] = Detector(dim, fit.mean, fit.whitener).scores(windows.take(block))
+            if not shrinkage:
+                scores[block] *= _inflation(rows, width) / _inflation(int(others.sum()), width)
+        return Detector(dim, whole.mean, whole.whitener), scores
+
+    def deviance(outcome: tuple[Detector, Floats]) -> float:
+        """Minus twice the log likelihood of a typical held-out cell, give or take a constant."""
+        return float(
+            np.median(outcome[1][trusted]) - 2 * np.log(outcome[0].whitener.diagonal()).mean()
+        )
+
     shrinkage = shrinkage_for(rows, width)
-    floor = noise**2 + shrinkage
-    whole = fit_rows(cells[fitted], floor)
-    scores = np.zeros(len(cells))
-    for block in blocks(trusted if cut_at is None else cut_at, rows if rows <= 20 else BLOCKS):
-        others = fitted.copy()
-        others[block] = False
-        # Where rows are few, a start from the whole fit would leak the block into its own model.
-        fit = fit_rows(cells[others], floor, whole if rows >= 10 * width else None)
-        scores[block] = Detector(dim, fit.mean, fit.whitener).scores(windows.take(block))
-        if not shrinkage:
-            scores[block] *= _inflation(rows, width) / _inflation(int(others.sum()), width)
-    return Detector(dim, whole.mean, whole.whitener), scores
+    outcome = attempt(shrinkage)
+    # Slow series hold less than their rows suggest. Then held-out rows score far above 1.
+    if not shrinkage and np.median(outcome[1][trusted]) > _OVERFITTED:
+        return min(outcome, attempt(_SHRINKAGE), key=deviance)
+    return outcome
 
 
 def fit_rows(rows: Floats, floor: Floats, start: Ellipsoid | None = None) -> Ellipsoid:

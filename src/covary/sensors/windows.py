@@ -75,7 +75,9 @@ class Detector:
     def _scores(self, cells: Floats, depth: int, counts: Ints) -> Floats:
         size = depth * self.dim
         precision, weights = self._matrices(depth)
-        centred = filled(cells[:, :size], self.mean[:size], precision)
+        rows, mean = cells[:, :size], self.mean[:size]
+        whole = len(counts) == 1 and counts[0] == size  # Spares a live row the search for gaps.
+        centred = rows - mean if whole else filled(rows, mean, precision)
         scores = np.empty(len(cells))
         weigh_windows(centred @ weights, counts, self.dim, len(self.mean), scores)
         return scores

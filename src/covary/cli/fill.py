@@ -51,9 +51,8 @@ def fill(
 
 def _show(filled: "Filled", as_json: bool) -> None:
     accuracy = filled.accuracy
-    header = "column", "gaps", "hidden", "rmse", "baseline_rmse"
-    each = accuracy.columns, accuracy.gaps, accuracy.hidden, accuracy.rmse, accuracy.baseline_rmse
-    rows = [row for row in zip(*each, strict=True) if row[1]]
+    header = list(figures := accuracy.by_column())
+    rows = [row for row in zip(*figures.values(), strict=True) if row[1]]
     if as_json:
         pooled = "error", "baseline", "baseline_error", "coverage", "uses_time"
         output.show_json(

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from covary.display import Displayed, Rows
 from covary.errors import DataError, listed
 from covary.sensors import timeline
 from covary.sensors.fill.accuracy import Accuracy
@@ -20,7 +21,7 @@ __all__ = ["Accuracy", "Filled", "fill", "fill_accuracy"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Filled:
+class Filled(Displayed):
     """A table with its gaps filled.
 
     `values`, and the 95% bounds `lower` and `upper`, have the input's type, index and labels, and
@@ -49,11 +50,8 @@ class Filled:
             f"from the other columns{rows}. {self.accuracy}"
         )
 
-    def __repr__(self) -> str:
-        return f"<Filled: {self}>"
-
-    def _repr_html_(self) -> str:
-        return f"<p>{self}</p>"
+    def _summary(self) -> tuple[str, Rows]:
+        return str(self), self.accuracy.by_column()
 
 
 def fill(data: Data, *, out: FilePath | None = None, cells_out: FilePath | None = None) -> Filled:

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from covary.gaussian.display import html_table
+from covary.display import Displayed, Rows
 from covary.typing import Floats, Ints, Name, frozen
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Accuracy:
+class Accuracy(Displayed):
     """Errors on known cells that were hidden, in the shapes of the real gaps, and then filled.
 
     The arrays have one entry for each column, in its own units, with NaN where nothing was hidden.
@@ -65,11 +65,10 @@ class Accuracy:
             f"{self.baseline}. Its 95% intervals covered {self.coverage:.1%} of them."
         )
 
-    def __repr__(self) -> str:
-        return f"<Accuracy: {self}>"
+    def by_column(self) -> Rows:
+        """The arrays under their names, for a data frame."""
+        names = "gaps", "hidden", "rmse", "baseline_rmse"
+        return {"column": self.columns} | {name: getattr(self, name) for name in names}
 
-    def _repr_html_(self) -> str:
-        figures = {
-            name: getattr(self, name) for name in ("gaps", "hidden", "rmse", "baseline_rmse")
-        }
-        return html_table(str(self), self.columns, figures)
+    def _summary(self) -> tuple[str, Rows]:
+        return str(self), self.by_column()

@@ -156,7 +156,7 @@ def test_a_closed_pipe_ends_quietly(model):
 )
 def test_limits_are_met_before_memory_is(tmp_path, name, message):
     if name == "wide.npy":
-        np.save(tmp_path / name, np.eye(3, 100_000))
+        np.save(tmp_path / name, np.eye(3, 25_000))
     else:
         (tmp_path / name).write_bytes(gzip.compress(b"1," * (1 << 23), 1) * 200)
     process = started("fit", tmp_path / name, "-o", tmp_path / "out", limit=("DATA", 2 << 30))

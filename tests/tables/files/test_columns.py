@@ -83,6 +83,11 @@ def test_measured_times_and_seasons_are_sensors(saved):
     assert covary.scan(saved(table(**columns))).columns == tuple(columns)
 
 
+def test_daily_extremes_are_not_minutes(saved):
+    path = saved(table(year=[2024] * 3, month=[1] * 3, day=[1, 2, 3], min=[3, 1, 2], max=[9, 7, 8]))
+    assert covary.scan(path).columns == ("min", "max")
+
+
 def test_choosing_columns(saved):
     path = saved(table(k=[5, 6, 9], **{"Room 1": [1, 2, 4], "Room 2": [3, 1, 2], "a,b": [7, 8, 1]}))
     assert covary.scan(path, columns="room 2, K").columns == ("Room 2", "k")

@@ -138,6 +138,12 @@ def test_follow_yields_rows_before_the_stream_ends(monkeypatch):
             next(frames)
 
 
+@pytest.mark.parametrize(("header", "wanted"), [("", ["a", "b"]), ("x,y\n", [0, 1])])
+def test_follow_goes_by_position_when_one_side_has_no_names(saved, header, wanted):
+    (frame,) = follow(saved(header + "1.5,2\n4,3\n"), columns=wanted)
+    assert frame.rows() == [(1.5, 2), (4, 3)]
+
+
 def test_a_file_is_written_back_as_it_was(saved, tmp_path):
     text = (
         "No;Date;Time;x;code;y\n1;13/03/2004;18.00.00;2,6;007;-3\n2;12/03/2004;19.00.00;2;-1,50;\n"

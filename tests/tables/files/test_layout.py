@@ -54,6 +54,9 @@ TWINS = {
     "commented header": "# " + CLEAN,
     "units row": "a,b,c\n°C,ppm,m/s\n" + BODY,
     "bracketed units": "a,b,c\n[deg],[-],[furlong]\n" + BODY,
+    "units in words": "a,b,c\nCelsius,litres per hour,furlongs\n" + BODY,
+    "wide details": "TOA5,Station,CR1000,123,Std,CPU,12\n" + CLEAN,
+    "markdown": each_line("|{}|", CLEAN.replace(",", "|")).replace("c|\n", "c|\n|---|---|---|\n"),
     "group row": "Inside,,Outside\n" + CLEAN,
     "blank lines": "\n" + CLEAN.replace("\n", "\n\n") + "  \n",
     "trailing separator": each_line("{},"),
@@ -99,6 +102,7 @@ def test_without_a_header_columns_are_numbered(saved, text):
         ("T,V,A", ("T", "V", "A")),
         ("a,a,", ("a", "a (2)", "column 3")),
         ("*,^a$,c", ("* (1)", "^a$ (2)", "c")),
+        ("north,north,south\nt,rh,t", ("north t", "north rh", "south t")),
         ("north,,south\nt,rh,t", ("north t", "north rh", "south t")),
         ('"room\n1",b,c', ("room 1", "b", "c")),
     ],
@@ -130,6 +134,7 @@ def test_aligned_names_may_hold_spaces(saved):
         ("x,y\n1,5\n2,25\n", [[1, 5], [2, 25]]),
         ("x y\n1 500\n2 250\n", [[1, 500], [2, 250]]),
         ("x,y\n3,4\n", [[3, 4]]),
+        ("x,y\n0,1\n0.5,4\n", [[0, 1], [0.5, 4]]),
         (
             "x,y\n,\nNA,2\n3,n/a\n#N/A,-\n5,1\n",
             [[np.nan] * 2, [np.nan, 2], [3, np.nan], [np.nan] * 2, [5, 1]],
@@ -150,6 +155,8 @@ def test_totals_are_not_readings(saved):
         file = covary.scan(saved("name,a,b\n" + body + totals))
         assert file.rows == 6
         assert "totals" in str(file.summary)
+    assert covary.scan(saved("day,a\n2024-01-01,1\n2024-01-02,4\n,5\n")).rows == 2
+    assert covary.scan(saved("a,name\n1,x\n4,y\n5,Total of all\n")).rows == 2
     assert covary.scan(saved("stat,a\nmin,1\nmax,5\nmin,2\nmax,7\n")).rows == 4
     assert covary.scan(saved("city,a,b\nRome,1,2\nOslo,5,3\nNew York,,\n")).rows == 3
 

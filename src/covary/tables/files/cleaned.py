@@ -28,7 +28,8 @@ class Cleaned:
         self._source = source
         parts = self._parts()
         first = next(parts)
-        survey = Survey(source.options, source.layout.decimal if source.layout else ".")
+        self.names = first.cells.columns
+        survey = Survey(source.options, self.names, source.layout.decimal if source.layout else ".")
         surveyed = map(survey.add, chain([first], parts))
         first = next(surveyed)
         guess = refusal = None
@@ -42,7 +43,6 @@ class Cleaned:
             self._keep(plan, self._parts())
         elif refusal is not None:
             raise refusal
-        self.names = survey.names
 
     def frames(self, names: Sequence[str]) -> Iterator[pl.DataFrame]:
         """Frames with at least these columns."""

@@ -3,11 +3,14 @@
 import re
 from collections.abc import Iterable, Sequence
 from itertools import accumulate, pairwise
+from typing import NamedTuple
 
 from covary.tables.files.cells import JUDGED_CELLS, Kind, Row, filled, kind_of, split, values
 from covary.tables.files.numbers import UNIT
 from covary.tables.files.options import Options
 
+_MOST_HEADER_ROWS = 4
+_FEWEST_RISING_NAMES = 12
 UNNAMED = re.compile(r"column \d+")
 
 _UNIT_CELL = re.compile(rf"{UNIT.pattern}|[(\[].*[)\]]|[-=_ ]+|[Uu]nits?|TS|RN|Avg|Smp")
@@ -37,42 +40,49 @@ def locate(
     first = next((n for n, row in enumerate(rows) if is_sure(row)), None)
     if first is None:  # There are words among the numbers in every row.
         first = next((n for n, row in enumerate(rows) if n and values(row)), 1)
-    if options.header is not False and _has_numbers_as_names(rows[first:], kinds):
-        return first, first + 1
     # Between the names and the first sure row there may be rows of gaps, or with a stray word.
-    end = first
-    while end and _may_be_reading(rows[end - 1], kinds) and fits(rows[end - 1]):
-        end -= 1
-    above = rows[max(end - 3, 0) : end]
-    full = any(filled(row) >= max(half, min(2, len(kinds) - 1)) for row in above)
+    start = first
+    while start and _may_be_reading(rows[start - 1], kinds) and fits(rows[start - 1]):
+        start -= 1
     if options.header is not False:
-        if full or (end and options.skip is not None):
-            return max(end - 4, 0), end
-        if first > end and filled(rows[first - 1]) > half and _tally(rows[first - 1], kinds)[1]:
+        just_above = rows[first - 1] if first else []
+        if filled(just_above) < 2 * half and _has_numbers_as_names(rows[first:], kinds):
+            return first, first + 1
+        top = max(start - _MOST_HEADER_ROWS, 0)
+        fewest_names = 1 if options.skip is not None else max(half, min(2, len(kinds) - 1))
+        if any(filled(row) >= fewest_names for row in rows[top:start]):
+            return top, start
+        if filled(just_above) > half and _tally(just_above, kinds).words:
             return first - 1, first  # Some of the names are numbers.
-    while first > end and len(rows[first - 1]) == len(kinds):
-        if _tally(rows[first - 1], kinds)[1] and filled(rows[first - 1]) <= half:
-            break
-        first -= 1
-    return first, first + bool(options.header)
+    # There is no header, but there may be a title with a number in it.
+    for number in range(start, first):
+        row = rows[number]
+        if len(row) != len(kinds) or (_tally(row, kinds).words and filled(row) <= half):
+            start = number + 1
+    return start, start + bool(options.header)
 
 
-def _tally(row: Row, kinds: Sequence[Kind]) -> tuple[int, int]:
-    """How many cells are values that suit their columns, and how many are words that do not."""
+class _Tally(NamedTuple):
+    values: int
+    """Cells that suit their columns."""
+    words: int
+    """Cells that do not."""
+
+
+def _tally(row: Row, kinds: Sequence[Kind]) -> _Tally:
     found = [(kind_of(cell), kind) for cell, kind in zip(row[:JUDGED_CELLS], kinds, strict=False)]
     found = [(own, kind) for own, kind in found if own != "gap" and kind != "word"]
     suit = sum(own == kind or (own, kind) == ("number", "quantity") for own, kind in found)
-    if ("time", "time") in found[:3]:
-        return suit, 0
-    if ("word", "time") in found or row[0].startswith("# "):
-        return 0, len(found) + 1
-    return suit, len(found) - suit
+    undated = ("word", "time") in found and ("time", "time") not in found
+    if undated or row[0].startswith("# "):
+        return _Tally(0, len(found) + 1)
+    return _Tally(suit, len(found) - suit)
 
 
 def _may_be_reading(row: Row, kinds: Sequence[Kind]) -> bool:
     numbers, words = _tally(row, kinds)
-    rule = all(re.fullmatch("-{3,}", cell) for cell in row)
-    return (numbers > 0 or words == 0) and not rule
+    dashes = set("".join(row)) == {"-"}  # A rule, or units for columns that have none.
+    return (numbers > 0 or words == 0) and not dashes
 
 
 def _has_numbers_as_names(rows: Sequence[Row], kinds: Sequence[Kind]) -> bool:
@@ -84,18 +94,20 @@ def _has_numbers_as_names(rows: Sequence[Row], kinds: Sequence[Kind]) -> bool:
 
     if len(rows) < 2 or kind_of(rows[0][0]) == "time":
         return False
-    start = kind_of(rows[0][0]) != "number"
-    names, *rest = (row[start:] for row in rows[:20])
+    corner = kind_of(rows[0][0])
+    names, *rest = (row if corner == "number" else row[1:] for row in rows[:20])
     if not rising(names):
         return False
-    if len(names) > 11 and not any(map(rising, rest)):
+    if len(names) >= _FEWEST_RISING_NAMES and not any(map(rising, rest)):
         return True
     if not "".join(names).isdecimal():
         return False
-    if kind_of(rows[0][0]) == "word" and kinds[0] != "word":
+    if corner == "word" and kinds[0] != "word":
         return True
-    fractions = all(re.search(r"[.,]", "".join(row)) for row in rest)
-    return fractions and (len(rest) > 9 < 4 * len(names) or names == [*map(str, range(len(names)))])
+    # Whole numbers over fractions: years, if there are enough of both to rule out chance.
+    counted = names == [str(position) for position in range(len(names))]
+    enough = len(names) >= 3 and len(rest) >= 10
+    return (counted or enough) and all(re.search(r"[.,]", "".join(row)) for row in rest)
 
 
 def split_names(line: str, separator: str, kinds: Sequence[Kind]) -> Row:
@@ -120,29 +132,39 @@ def column_names(
     if not block:
         return None, tuple(map(str, range(max([width, *map(len, body)]))))
 
-    def merit(at: int) -> tuple[bool, int, int]:
-        """Titles fill few cells, and units look like units. The lower of two equals wins."""
-        cells = block[at]
-        units = sum(bool(_UNIT_CELL.fullmatch(cell)) for cell in cells)
-        wide = 2 * filled(cells) > max(map(filled, block))
-        like_names = 2 * units <= filled(cells) and len(set(cells)) > (len(cells) > 1)
-        return wide, (filled(cells) - units) * like_names, at
-
-    at = max(range(len(block)), key=merit)
+    at = max(range(len(block)), key=lambda at: _merit(block, at, width))
+    if _has_repeats(block[at]) and block[at + 1 :] and _like_names(block[at + 1]):
+        at += 1  # That row names groups of columns.
     header = names = block[at]
-    if at and len(block[at - 1]) == len(names) and len({*names, ""}) <= len(names):
-        # The row above names groups of columns, or the columns that are blank here.
-        repeats = len(set(names) - {""}) < filled(names)
-        groups: Iterable[str] = accumulate(block[at - 1], lambda last, cell: cell or last)
-        names = [
-            f"{group} {name}".strip() if repeats else name or own
-            for group, own, name in zip(groups, block[at - 1], names, strict=True)
-        ]
+    if at and len(above := block[at - 1]) == len(names):
+        if _has_repeats(names):
+            groups: Iterable[str] = accumulate(above, lambda last, cell: cell or last)
+            names = [f"{group} {name}".strip() for group, name in zip(groups, names, strict=True)]
+        elif filled(above) > 1:
+            names = [name or upper for upper, name in zip(above, names, strict=True)]
     if len(names) == width - 1 and _has_row_names(body):
         names = ["", *names]
     if not any(any(row[len(names) :]) for row in body):
         names = names + [""] * (width - len(names))
     return header, distinct(names)
+
+
+def _merit(block: Sequence[Row], at: int, width: int) -> tuple[bool, bool, int, int]:
+    """The names fill the table's width, as titles and details do not, and are unlike units."""
+    row = block[at]
+    spans = 2 * filled(row) > min(max(map(filled, block)), width) and not any(row[width + 1 :])
+    # Of two equals the upper has the names, unless it may be a detail such as "Site,North".
+    return spans, _like_names(row), filled(row) - len(values(row)) // 2, -at if width > 2 else at
+
+
+def _like_names(row: Row) -> bool:
+    units = sum(bool(_UNIT_CELL.fullmatch(cell)) for cell in row)
+    all_alike = len(row) > 1 and len(set(row)) == 1
+    return 2 * units <= filled(row) and not all_alike
+
+
+def _has_repeats(row: Row) -> bool:
+    return len(set(row) - {""}) < filled(row)
 
 
 def distinct(names: Iterable[str]) -> tuple[str, ...]:

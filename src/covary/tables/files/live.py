@@ -3,7 +3,9 @@
 import select
 import sys
 from collections.abc import Iterator
-from contextlib import nullcontext, suppress
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -19,9 +21,11 @@ from covary.tables.files.layout import Layout, find_layout
 from covary.tables.files.options import Options
 from covary.tables.files.plan import Survey
 from covary.tables.files.text_table import TextTable
+from covary.tables.names import as_names
 from covary.typing import FilePath
 
 _LULL_SECONDS = 0.02
+_LARGE_PIECE_BYTES = 4096
 _MOST_TITLE_LINES = 30
 
 
@@ -34,37 +38,55 @@ def follow(path: FilePath, **options: Any) -> Iterator[pl.DataFrame]:
     name = "standard input" if path == "-" else str(path)
     if chosen.pivot is not None:
         raise ParameterError("a live stream cannot be pivoted; save it to a file first")
-    opened = nullcontext(sys.stdin.buffer) if path == "-" else Path(path).open("rb")  # noqa: SIM115
-    with opened as stream, streams.unpacked(stream, name, chosen.encoding) as text:
-        read = (
-            (lambda size: _arrived(stream, size)) if text is stream else lambda _: text.readline()
+    with ExitStack() as stack:
+        stream = sys.stdin.buffer if path == "-" else stack.enter_context(Path(path).open("rb"))
+        text = stack.enter_context(streams.unpacked(stream, name, chosen.encoding))
+        read = partial(_arrived, stream) if text is stream else lambda _: text.readline()
+        yield from _frames(streams.chunks(read, name), chosen, name)
+
+
+def _frames(chunks: Iterator[bytes], options: Options, name: str) -> Iterator[pl.DataFrame]:
+    layout, head = _await_table(chunks, options, name)
+    options = _for_layout(options, layout)
+    table = TextTable(layout, options, f"{name}, line", [])
+    survey = Survey(options, list(layout.names), layout.decimal)
+    ranges: dict[str, Range] = {}
+    never_last = ((chunk, False) for chunk in chain([head], chunks))
+    for part in table.parts(never_last, verbatim=False):
+        if part.cells.is_empty():
+            continue
+        survey.add(part)
+        plan = survey.plan(all_numeric=options.columns is not None)
+        frame = plan.clean(part)
+        numbers = (
+            without(name, _codes(frame[name], ranges) if options.missing is None else plan.codes)
+            for name in plan.numeric
         )
-        chunks = streams.chunks(read, name)
-        layout, first = _await_table(chunks, chosen, name)
-        survey = Survey(chosen, layout.decimal)
-        ranges: dict[str, Range] = {}
-        table = TextTable(layout, chosen, f"{name}, line", [])
-        for part in table.parts(((chunk, False) for chunk in chain([first], chunks)), False):
-            if part.cells.is_empty():
-                continue
-            survey.add(part)
-            plan = survey.plan(all_numeric=chosen.columns is not None)
-            frame = plan.clean(part)
-            numbers = (
-                without(name, _codes(frame[name], ranges) if chosen.missing is None else plan.codes)
-                for name in plan.numeric
-            )
-            yield frame.select(*([plan.timing.name] if plan.timing else []), *numbers)
+        yield frame.select(*([plan.timing.name] if plan.timing else []), *numbers)
+
+
+def _for_layout(options: Options, layout: Layout) -> Options:
+    """When only one side has names, columns go by position, and the caller matches them."""
+    wanted = () if options.columns is None else as_names(options.columns)
+    numbered = all(isinstance(name, int) for name in wanted)
+    by_position = numbered == (layout.header is not None)
+    if by_position and layout.kinds.count("number") >= len(wanted):
+        return replace(options, columns=None)
+    return options
 
 
 def _arrived(stream: Any, size: int) -> bytes:
     """Wait for some bytes, then take all that follow without a lull."""
     pieces = [stream.read1(size)]
+    room = size - len(pieces[0])
     with suppress(OSError):  # Not every stream can be polled.
-        while pieces[-1] and (size := size - len(pieces[-1])):
-            if not select.select([stream], [], [], _LULL_SECONDS * (len(pieces[-1]) > 4000))[0]:
+        while pieces[-1] and room:
+            # A large piece comes from a writer in a hurry, who is worth a moment's wait.
+            patience = _LULL_SECONDS if len(pieces[-1]) >= _LARGE_PIECE_BYTES else 0
+            if not select.select([stream], [], [], patience)[0]:
                 break
-            pieces.append(stream.read1(size))
+            pieces.append(stream.read1(room))
+            room -= len(pieces[-1])
     return b"".join(pieces)
 
 
@@ -77,7 +99,7 @@ def _await_table(chunks: Iterator[bytes], options: Options, name: str) -> tuple[
             break
         with suppress(FileError, ColumnError):
             layout = find_layout(head, options, name)
-            if options.chosen(layout.names) and any(lines[layout.skip :]):
+            if _for_layout(options, layout).chosen(layout.names) and any(lines[layout.skip :]):
                 break
     return find_layout(head, options, name), head
 

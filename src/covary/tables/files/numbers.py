@@ -98,6 +98,10 @@ class Style:
         return cells.select(read(".", ","), read(",", "."), word.fill_nan(None).alias("word"))
 
 
+def as_numbers(column: pl.Series, decimal: str = ".") -> pl.Series:
+    return Style(decimal).numbers(column) if column.dtype == pl.String else column.cast(pl.Float64)
+
+
 def is_gap(text: pl.Expr, words: Sequence[str] = ()) -> pl.Expr:
     spelt = text.str.strip_chars().str.to_lowercase()
     return spelt.is_in([*GAP_WORDS, *words]).fill_null(True)

@@ -10,12 +10,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
+from tokenize import TokenError
 from typing import IO
 
 import numpy as np
 import polars as pl
 
-from covary.errors import ColumnError, FileError, LimitError, listed
+from covary.errors import ColumnError, FileError, listed
 from covary.tables.files import streams
 from covary.tables.files.headers import distinct
 from covary.tables.files.layout import Layout, find_layout
@@ -29,6 +30,8 @@ _HEAD_BYTES = 1 << 20
 _PART_CELLS = 6 << 20
 _FORMATS = {b"PAR1": "parquet", b"ARROW1": "arrow", b"\xff" * 4: "arrow stream"}
 _FORMATS |= {b"\x93NUMPY": "npy", b"PK\x03\x04": "xlsx", b"\xd0\xcf\x11\xe0": "xls"}
+_POLARS_DAMAGE = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
+_NUMPY_DAMAGE = (ValueError, TypeError, SyntaxError, TokenError)
 
 
 class Source:
@@ -80,12 +83,11 @@ class Source:
             return
         try:
             first = 1
-            for cells in self._array(path) if kind == "npy" else _typed(path, kind, columns):
+            frames = self._array(path) if kind == "npy" else _typed(path, kind, columns)
+            for cells in streams.read_ahead(frames):
                 yield Part(cells, range(first, first + len(cells)), f"{name}, row")
                 first += len(cells)
-        except LimitError:
-            raise
-        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, ValueError) as error:
+        except _POLARS_DAMAGE + _NUMPY_DAMAGE as error:
             reason = str(error).partition("\n")[0]
             raise FileError(f"{name} cannot be read as {kind} ({reason}); save it again") from error
 
@@ -107,7 +109,7 @@ class Source:
         layout = find_layout(head, options, name)
         if self.layout is None:
             self.layout, self.named = layout, layout.header is not None
-            if layout.skip > self.named:
+            if layout.skip > (1 if self.named else 0):
                 self.notes.append(f"The readings begin on {unit} {layout.skip + 1}.")
         return TextTable(layout, options, f"{name}, {unit}", self.notes)
 
@@ -153,6 +155,7 @@ def _typed(path: Path, kind: str, columns: Sequence[str] | None) -> Iterator[pl.
         table = table.rename(dict(zip(written, names, strict=True)))
     rows = table.select(pl.len()).collect().item()
     table = table if columns is None else table.select(columns)
-    step = max(_PART_CELLS // max(len(written), 1), 1)
+    # Slices hold far less memory than Polars' own batches. Row groups are often a power of two.
+    step = 1 << (_PART_CELLS // max(len(written), 1) // 2).bit_length()
     for start in range(0, rows or 1, step):
         yield table.slice(start, step).collect()

@@ -13,7 +13,7 @@ import polars as pl
 from covary.tables.files import delimited
 from covary.tables.files.cells import filled, kind_of, split
 from covary.tables.files.layout import Layout
-from covary.tables.files.numbers import Style
+from covary.tables.files.numbers import as_numbers
 from covary.tables.files.options import Options
 from covary.tables.files.parts import Part
 from covary.tables.files.streams import Text
@@ -21,10 +21,10 @@ from covary.typing import Ints
 
 _FOOTER_LINES = 20
 _TOTAL = re.compile(
-    r"(?i)\W*(?:(?:grand |sub-?)?totals?|sum|summe|gesamt|average|avg|mean|median|min(?:imum)?"
+    r"(?i)\W*(?:(?:grand |sub-?)?totals?(?: .*)?|sum|summe|gesamt|average|avg|mean|median|min(?:imum)?"
     r"|max(?:imum)?|count|st\.?d\.?(?: ?dev)?)\W*$"
 )
-_COMMENT_OR_RULE = re.compile(r"# |[-=_]{4}[-=_\s,;|]*$")
+_COMMENT_OR_RULE = re.compile(r"# |[\s|]*[-=_]{3}[-=_\s,;|]*$")
 
 
 class TextTable:
@@ -119,13 +119,15 @@ class TextTable:
         found = ["" if cell is None else str(cell).strip() for cell in cells.row(row)]
         if not any(found):
             return "" if self.labelled or cells.width == 1 else None
-        position, label = next((j, cell) for j, cell in enumerate(found) if cell)
-        if row < len(cells) - _FOOTER_LINES or kind_of(label) != "word":
-            return None
         kinds = set(map(kind_of, found))
-        if _TOTAL.match(label) and "time" not in kinds:
-            return "the totals" if (cells.to_series(position) == label).sum() <= 1 else None
-        if position or kinds - {"word", "gap"} or cells.width == 1:
+        if row < len(cells) - _FOOTER_LINES or "time" in kinds:
+            return None
+        for position, cell in enumerate(found):
+            # A label that other rows have too is a category.
+            if _TOTAL.match(cell) and (cells.to_series(position) == cell).sum() <= 1:
+                return "the totals"
+        label = found[0]
+        if kind_of(label) != "word" or kinds - {"word", "gap"} or cells.width == 1:
             return None
         alone = label.encode() in text[-4000:].splitlines()  # Not even a separator follows.
         prose = self.layout.kinds[0] != "word" and " " in label and filled(found) <= 2
@@ -133,13 +135,19 @@ class TextTable:
 
     def _ends_in_sums(self, cells: pl.DataFrame) -> bool:
         """Whether the last row has no label, but is the sum of the others in every column."""
-        matches = 0
-        for name in self.numeric if len(cells) > 4 else ():
-            column = cells[name]
-            if column.dtype == pl.String:
-                column = Style(self.layout.decimal or ".").numbers(column)
+        if cells.is_empty():
+            return False
+        last = zip(cells.row(-1), self.layout.kinds, strict=True)
+        labels = [cell for cell, kind in last if kind in ("word", "time")]
+        if any(labels):
+            return False
+        # Without a blank label to go by, a few small numbers could add up by chance.
+        fewest_terms, fewest_columns = (2, 1) if labels else (4, 2)
+        sums = 0
+        for name in self.numeric if len(cells) > fewest_terms else ():
+            column = as_numbers(cells[name], self.layout.decimal or ".")
             if column[-1] is not None:
                 if not math.isclose(column.sum(), 2 * column[-1], rel_tol=1e-4):
                     return False
-                matches += (column != 0).sum() > 4
-        return matches > 1
+                sums += (column != 0).sum() > fewest_terms
+        return sums >= fewest_columns

@@ -1,0 +1,141 @@
+"""Which columns hold the time, judged by their names and their first values."""
+
+import re
+from collections.abc import Collection, Mapping
+from itertools import count, takewhile
+from typing import NamedTuple
+
+import polars as pl
+
+from covary.errors import ParameterError, listed
+from covary.tables.files import dates
+from covary.tables.files.numbers import as_numbers
+from covary.tables.files.timing import EPOCH_UNITS, term
+
+
+class _Field(NamedTuple):
+    names: str
+    lowest: int
+    highest: int
+
+
+_CALENDAR = {
+    "year": _Field("year|yr|yyyy", 1000, 2999),
+    "month": _Field("month|mo|mon", 1, 12),
+    "day": _Field("day|dy|dd", 1, 31),
+    "hour": _Field("hour|hr|hh", 0, 24),
+    "minute": _Field("minute|min", 0, 59),
+    "second": _Field("second|sec|ss", 0, 60),
+}
+_DAY_FIELDS = ("year", "month", "day")
+_STAMPS = ("date", "digits", "serial", *EPOCH_UNITS)
+"""The roles that give a whole date, best first."""
+_TIME_WORD = re.compile(
+    r"(?<![a-z])(date|time|date.?time|time.?stamp|epoch|unix|ts|utc|datum|zeit|fecha)(?![a-z])"
+)
+_CLOCK_NAMES = ("time", "zeit")
+_SERIALS = (20_000, 80_000)  # 1954 to 2119
+_EPOCH_MICROSECONDS = (3e14, 5e15)  # 1979 to 2128
+
+
+def may_be_time(name: str) -> bool:
+    """Whether a column of numbers is named like the time, or like a part of it."""
+    words = re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower()
+    return bool(_TIME_WORD.search(words) or _calendar_field(name))
+
+
+def find_roles(examples: Mapping[str, pl.Series], asked: bool) -> tuple[dict[str, str], list[str]]:
+    """The columns that make up the time, with their roles; and those that only repeat it.
+
+    With `asked`, the user named exactly these columns.
+    """
+    roles = {name: _role(name, values, asked) for name, values in examples.items()}
+    if asked and len(roles) > 2 and "date" not in roles.values():
+        roles = dict(zip(roles, _CALENDAR, strict=False))
+    holder = {role: name for name, role in reversed(roles.items())}
+    stamps = [role for role in _STAMPS if role in holder]
+    calendar = list(takewhile(holder.__contains__, _CALENDAR))
+    calendar = calendar if len(calendar) >= len(_DAY_FIELDS) else []
+    day = stamps[:1] or calendar[:3]
+    if day and (not stamps or _all_midnight(examples[holder[day[0]]], day[0])):
+        clocks = [role for role in ("clock", "day fraction") if role in holder]
+        day += clocks[:1] or takewhile(holder.__contains__, ("hour", "minute", "second"))
+    used = {holder[role]: role for role in day}
+    if asked and not used and len(roles) == 1:  # A time of day, or seconds since some start.
+        used = {name: "clock" if role == "clock" else "epoch s" for name, role in roles.items()}
+    if asked and used.keys() != examples.keys():
+        raise ParameterError(
+            f"{listed(examples)} cannot be read as a time; give --time a date, a date and a time "
+            "of day, or the year, month, day and hour"
+        )
+    repeats = [name for name, role in roles.items() if role in _STAMPS]
+    return used, repeats + [holder[role] for role in calendar]
+
+
+def time_name(roles: Mapping[str, str], taken: Collection[str]) -> str:
+    """One column keeps its name; a time that is made of several gets a new one."""
+    if len(roles) == 1:
+        return next(iter(roles))
+    lowered = {name.lower() for name in taken}
+    numbered = next(name for number in count(2) if (name := f"time {number}") not in lowered)
+    return next(name for name in ("time", "timestamp", numbered) if name not in lowered)
+
+
+def is_zoned(values: pl.Series) -> bool:
+    if values.dtype == pl.String:
+        return dates.has_zone(str(values.first()).strip())
+    return getattr(values.dtype, "time_zone", None) is not None
+
+
+def _all_midnight(values: pl.Series, role: str) -> bool:
+    return not (term(values, role, day_first=True) % dates.DAY != 0).any()
+
+
+def _calendar_field(name: str) -> str | None:
+    named = (role for role, field in _CALENDAR.items() if re.fullmatch(field.names, name.lower()))
+    return next(named, None)
+
+
+def _role(name: str, values: pl.Series, asked: bool) -> str | None:
+    if values.dtype in (pl.Datetime, pl.Date, pl.Time):
+        return "clock" if values.dtype == pl.Time else "date"
+    if values.dtype == pl.String and (role := _role_of_text(name, values)):
+        return role
+    if (values.dtype == pl.String or values.dtype.is_numeric()) and (asked or may_be_time(name)):
+        numbers = as_numbers(values).drop_nulls().drop_nans()
+        if 2 * len(numbers) > len(values):
+            return _role_of_numbers(name, numbers, asked)
+    return None
+
+
+def _role_of_text(name: str, values: pl.Series) -> str | None:
+    # Spreadsheets put a time of day on their day zero.
+    cells = [cell.strip().removeprefix("1899-12-31 ") for cell in values]
+    days, clocks = sum(map(dates.is_date, cells)), sum(map(dates.is_clock, cells))
+    # 10.03.04 passes for both.
+    if 2 * clocks > len(cells) and (days < clocks or name.lower() in _CLOCK_NAMES):
+        return "clock"
+    return "date" if 2 * days > len(cells) else None
+
+
+def _role_of_numbers(name: str, numbers: pl.Series, asked: bool) -> str | None:
+    def within(low: float, high: float) -> bool:
+        return numbers.is_between(low, high).all()
+
+    whole = (numbers.round() == numbers).all()
+    if role := _calendar_field(name):
+        field = _CALENDAR[role]
+        return role if (whole or role == "second") and within(field.lowest, field.highest) else None
+    if name.lower() in _CLOCK_NAMES and within(0, 1):
+        return "day fraction"
+    # A response time can be as large as a date, but it does not keep rising.
+    rising = 10 * (numbers.diff() < 0).sum() < len(numbers)
+    if not (asked or rising or re.fullmatch("date.?(time)?|time.?stamp|epoch", name.lower())):
+        return None
+    if whole and any(within(1900 * 10**digits, 2100 * 10**digits) for digits in (4, 8, 10)):
+        return "digits"  # 20240131, perhaps followed by the minute or the second.
+    if within(*_SERIALS):
+        return "serial"
+    earliest, latest = _EPOCH_MICROSECONDS
+    units = (role for role, unit in EPOCH_UNITS.items() if within(earliest / unit, latest / unit))
+    return next(units, None)

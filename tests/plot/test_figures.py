@@ -120,6 +120,12 @@ def test_a_thinned_timeline_keeps_every_isolated_peak(rng):
     np.testing.assert_array_equal(line.x[line.y == 50], peaks + 1)
 
 
+def test_long_names_keep_the_part_that_tells_them_apart():
+    names = [f"Plant/North building/AHU-{n}/SupplyAirTemperature.PresentValue" for n in (1, 11, 21)]
+    assert style.short_labels(names, 28) == ["…1…", "…11…", "…21…"]
+    assert style.short_labels(["room 1", "room 2"], 28) == ["room 1", "room 2"]
+
+
 def test_text_round_trips_and_holds_no_markup():
     name = "<b>%{x}</b> &lt; $y$"
     assert html.unescape(style.text(name)) == name

@@ -188,7 +188,7 @@ def test_a_long_table_stays_under_8_mb_and_keeps_its_peak(rng):
     report = covary.report(pl.DataFrame(rows, list("abc")).with_columns(time=times))
     assert report.path.stat().st_size < 8e6
     assert report.facts["events"][0]["peak_row"] == 123_456
-    assert str(times[123_456]) in report.path.read_text(encoding="utf-8")
+    assert str(times[123_456])[:19] in report.path.read_text(encoding="utf-8")
 
 
 def test_the_beijing_stations(data_dir, capsys):

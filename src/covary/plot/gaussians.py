@@ -38,14 +38,22 @@ def density(gaussian: Gaussian, columns: Sequence[Name] | None = None) -> Figure
         curve["fillcolor"] = style.PALE_BLUE
         return figure([curve], xaxis_title=names[0], yaxis_title="density")
     grid = np.stack(np.meshgrid(x, others[0]), axis=-1)
+    heights = np.reshape(shown.pdf(grid.reshape(-1, 2)), grid.shape[:2])
+    step = heights.max() / 10
     contours = {
         "type": "contour",
         "x": x,
         "y": others[0],
-        "z": np.reshape(shown.pdf(grid.reshape(-1, 2)), grid.shape[:2]),
+        "z": heights,
+        "contours": {"start": step / 2, "end": heights.max(), "size": step},
         "colorscale": [[0, style.WHITE], [1, style.BLUE]],
         "line": {"color": "white"},
-        "colorbar": {"title": {"text": "density"}, "thickness": 12, "outlinewidth": 0},
+        "colorbar": {
+            "title": {"text": "density"},
+            "thickness": 12,
+            "tickformat": ".2~g",
+            "outlinewidth": 0,
+        },
         "hoverinfo": "x+y+z",
     }
     return figure([contours], 480, xaxis_title=names[0], yaxis_title=names[1])

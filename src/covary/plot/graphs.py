@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from covary.gaussian import Gaussian
 
 MOST_LINKS = 250
-MOST_DOTS = 110
+MOST_DOTS = 80
 MOST_LONE_COLUMNS = 12
 
 # In pixels. Names are fitted into this width; a wider figure only has more room.
@@ -90,16 +90,14 @@ def _links(segments: Floats, weights: Floats) -> list[Trace]:
 
 
 def _dots(names: list[str], places: Floats, pairs: Ints) -> Trace:
-    sides = _name_sides(names, places, pairs)
+    labels = style.short_labels(names, _NAME_LENGTH)
+    sides = _name_sides(labels, places, pairs)
     colors = np.where(np.isin(np.arange(len(names)), pairs), style.INK, style.GREY)
     return {
         "x": places[:, 0],
         "y": places[:, 1],
         "mode": "markers+text",
-        "text": [
-            text(name, _NAME_LENGTH) if side else ""
-            for name, side in zip(names, sides, strict=True)
-        ],
+        "text": [text(label) if side else "" for label, side in zip(labels, sides, strict=True)],
         "textposition": [side or "top center" for side in sides],
         "textfont": {"shadow": "0 0 3px white, 0 0 3px white, 0 0 3px white"},
         "marker": {"color": colors, "size": 10, "line": {"color": "white", "width": 1.5}},
@@ -113,7 +111,7 @@ def _name_sides(names: list[str], places: Floats, pairs: Ints) -> list[str | Non
     centres, halves = places, np.full_like(places, 5)  # The boxes that are taken.
     sides: list[str | None] = [None] * len(names)
     for dot, (name, place) in enumerate(zip(names, places, strict=True)):
-        half = np.array([5 + 3.8 * len(style.shortened(name, _NAME_LENGTH)), 7.5])
+        half = np.array([5 + 3.8 * len(name), 7.5])
         neighbours = pairs[:, ::-1][pairs == dot]
         for side in _clearest_sides(places[neighbours] - place):
             centre = place + (half + 6) * _SIDES[side]

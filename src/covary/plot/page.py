@@ -1,6 +1,7 @@
 """Figures to one HTML file that needs no network."""
 
 from collections.abc import Mapping
+from importlib.metadata import version
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -8,7 +9,6 @@ from markupsafe import Markup
 from plotly.graph_objects import Figure
 from plotly.offline import get_plotlyjs
 
-from covary import __version__
 from covary.atomic import replacing
 from covary.typing import FilePath
 
@@ -27,7 +27,7 @@ def write_template(path: FilePath, template: str, **fields: Any) -> None:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.globals.update(draw=_drawn, plotly=Markup(get_plotlyjs()), version=__version__)
+    templates.globals.update(draw=_drawn, plotly=Markup(get_plotlyjs()), version=version("covary"))
     page = templates.get_template(template).render(fields)
     with replacing(path) as scratch:
         scratch.write_text(page, encoding="utf-8", errors="replace")

@@ -27,11 +27,13 @@ def extent(places: Places) -> Any:
 
 def line(places: Places, values: NDArray[Any]) -> dict[str, Any]:
     """A line's x and y. It is lifted over long pauses, where it would suggest readings."""
-    if len(places) > 1:
-        steps = np.diff(places)
-        pauses = 1 + np.flatnonzero(steps > max(20 * np.median(steps), extent(places) / 200))
-        places = np.insert(places, pauses, places[pauses])
-        values = np.insert(values, pauses, np.nan)
-    if places.dtype.kind == "M":  # Without their trailing zeros, times take half the room.
-        places = np.datetime_as_string(places, "auto")
-    return {"x": places, "y": values}
+    if len(places) < 2:
+        return {"x": places, "y": values}
+    steps = np.diff(places)
+    step = np.median(steps)
+    pauses = 1 + np.flatnonzero(steps > max(20 * step, extent(places) / 200))
+    x = np.insert(places, pauses, places[pauses])
+    if x.dtype.kind == "M":  # Times are most of a page, so they lose the digits that say nothing.
+        x = x.astype("datetime64[s]" if step >= np.timedelta64(1, "s") else x.dtype)
+        x = np.datetime_as_string(x, "auto")
+    return {"x": x, "y": np.insert(values, pauses, np.nan)}

@@ -43,7 +43,7 @@ def comparison(
         traces.append(_readings(places, panel.observed) | shared)
         top = 1 - order * pitch
         axes[f"yaxis{order + 1}"] = {"domain": [max(top - pitch + _PANEL_GAP, 0), top], "nticks": 5}
-        titles.append({"text": text(panel.name, 40), "x": 0, "y": top, "yanchor": "bottom"})
+        titles.append({"text": text(panel.name, 56), "x": 0, "y": top, "yanchor": "bottom"})
     if peak is not None:
         traces.append(
             _shortfall(places[peak.position], peak.reference, panels[0].observed[peak.position])
@@ -137,7 +137,7 @@ def gaps(places: Places, names: Sequence[str], missing: Floats) -> Figure:
     }
     return figure(
         [cells],
-        100 + 18 * len(names),
+        120 + 18 * len(names),
         xaxis=place_axis(places),
         yaxis=style.name_axis(names, type="category", autorange="reversed"),
     )

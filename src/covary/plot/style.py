@@ -1,6 +1,8 @@
 """What every figure shares: colours, layout, and users' text made safe for Plotly."""
 
+import re
 from collections.abc import Iterable, Sequence
+from os.path import commonprefix
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -51,14 +53,31 @@ def shortened(name: object, most: int = 28) -> str:
     return whole if len(whole) <= most else f"{whole[: most // 2]}…{whole[1 - most // 2 :]}"
 
 
-def text(name: object, most: int = 80) -> str:
+def short_labels(names: Iterable[object], most: int) -> list[str]:
+    """Names cut to a length. What they all begin and end with goes first."""
+    labels = [str(name) for name in names]
+    if len(set(labels)) > 1 and max(map(len, labels)) > most:
+        head = _shared_words(labels)
+        tail = _shared_words([label[head:][::-1] for label in labels])
+        before, after = ("…" if cut else "" for cut in (head, tail))
+        labels = [before + label[head : len(label) - tail] + after for label in labels]
+    return [shortened(label, most) for label in labels]
+
+
+def _shared_words(labels: list[str]) -> int:
+    """The length of the start that all the labels share, back to the end of a word."""
+    shared = commonprefix(labels)  # noqa: RUF071  (These are not paths.)
+    return len(re.sub(r"[^\W_]*$", "", shared))
+
+
+def text(name: object, most: int = 120) -> str:
     """A user's name or label, in the form that Plotly draws literally."""
     return shortened(name, most).translate(_ENTITIES)
 
 
 def name_axis(names: Iterable[object], most_ticks: int = 60, **axis: Any) -> dict[str, Any]:
     """An axis that shows `names` at the positions 0, 1, 2..., or every nth when there are many."""
-    ticks = [text(name, 28) for name in names]
+    ticks = [text(label) for label in short_labels(names, 28)]
     step = 1 + max(len(ticks) - 1, 0) // most_ticks
     positions = list(range(0, len(ticks), step))
     return {"tickvals": positions, "ticktext": ticks[::step], "showgrid": False, **axis}

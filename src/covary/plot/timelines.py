@@ -42,7 +42,7 @@ def timeline(
     ratio = np.clip(np.asarray(score) / limit, 1e-3, 1e30)
     kept = _extremes(ratio)
     scored = ratio[kept][~np.isnan(ratio[kept])]
-    lowest = np.quantile(np.append(scored, 1), 0.01)  # The few lowest would waste the height.
+    lowest = np.quantile(np.append(scored, 1), 0.01, method="lower")  # Dips would waste height.
     bottom, top = np.log10([min(lowest, 0.5), scored.max(initial=2)])
 
     curve = {
@@ -121,7 +121,7 @@ def _lane(order: int, bars: Sequence[Bar]) -> Trace:
         "mode": "lines+markers",
         "line": {"color": style.RED, "width": 7},
         "marker": {"color": style.RED, "size": 7},
-        "hovertext": [text(bar.description, 120) for bar in bars for _ in range(3)],
+        "hovertext": [text(bar.description) for bar in bars for _ in range(3)],
         "hoverinfo": "text+x",
     }
 

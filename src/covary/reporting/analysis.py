@@ -35,6 +35,8 @@ class Analysis:
     table: Table
     clock: Clock
     survey: Survey
+    usual: Survey
+    """That of the rows given as normal, or else the table's own."""
     monitor: Monitor
     result: Check
     normal: str | None
@@ -44,17 +46,15 @@ class Analysis:
     def of(cls, table: Table, normal: Data, false_alarm: float) -> Self:
         if not table.rows:
             raise DataError("the table has no rows, so there is nothing to report on")
-        if normal is None:
-            monitor = Monitor.fit(table, false_alarm, robust=True)
-        elif is_period(normal):
-            monitor = Monitor.fit(during(table, normal), false_alarm)
-            normal = f"the period {normal}"
-        else:
-            rows, _ = rows_for(as_table(normal), table.columns)
-            monitor = replace(Monitor.fit(rows, false_alarm), columns=table.columns)
-            normal = file_name(rows) or "the normal data given"
+        known, words = _normal_rows(table, normal)
+        monitor = Monitor.fit(known, false_alarm, robust=normal is None)
+        monitor = replace(monitor, columns=table.columns)  # They may be matched by position.
         result, clock = monitor.check(table), Clock(table)
-        return cls(table, clock, survey(table, clock), monitor, result, normal)
+        whole = usual = survey(table, clock)
+        if normal is not None:
+            untimed = known.derive(lambda block: (block.values, None), table.columns)
+            usual = survey(untimed, Clock(untimed))
+        return cls(table, clock, whole, usual, monitor, result, words)
 
     @cached_property
     def moments(self) -> Moments:
@@ -105,6 +105,15 @@ def file_name(table: Table) -> str | None:
     """A page gets sent around, so it names a file but not its folder."""
     file = table.source.file
     return None if file is None else Path(file.summary.name).name
+
+
+def _normal_rows(table: Table, normal: Data) -> tuple[Table, str | None]:
+    if normal is None:
+        return table, None
+    if is_period(normal):
+        return during(table, normal), f"the period {normal}"
+    rows, _ = rows_for(as_table(normal), table.columns)
+    return rows, file_name(rows) or "the normal data given"
 
 
 def _stands_out(event: Event) -> bool:

@@ -14,7 +14,7 @@ from covary.sensors.events import Episode, Event
 from covary.typing import Floats, Ints
 
 _MOST_PANELS = 3
-_MOST_POINTS = 400
+_MOST_POINTS = 300
 _LEAST_MARGIN_ROWS = 24
 
 
@@ -39,7 +39,7 @@ def _window(clock: Clock, episode: Episode) -> Ints:
 
 def _figure(analysis: Analysis, episode: Episode, turns: Ints, readings: Floats) -> Figure:
     """An event that blames no sensor shows the two that were furthest from their medians."""
-    clock, survey, names = analysis.clock, analysis.survey, analysis.table.columns
+    clock, usual, names = analysis.clock, analysis.usual, analysis.table.columns
     peak = None
     if isinstance(episode, Event):
         position = int(np.searchsorted(turns, clock.turn(episode.peak_row)))
@@ -49,8 +49,8 @@ def _figure(analysis: Analysis, episode: Episode, turns: Ints, readings: Floats)
         reference, values = "expected", analysis.monitor.expected(readings, episode.sensors)
         values[np.isnan(readings).all(axis=1)] = np.nan  # Nothing is known in an outage.
     else:
-        columns = survey.furthest(readings[peak.position])[:2] or [0]
-        reference, values = "median", np.tile(survey.median[columns], (len(turns), 1))
+        columns = usual.furthest(readings[peak.position])[:2] or [0]
+        reference, values = "median", np.tile(usual.median[columns], (len(turns), 1))
     panels = [
         Panel(named(names[column]), readings[:, column], values[:, order])
         for order, column in enumerate(columns)

@@ -44,7 +44,7 @@ def counted(count: int, noun: str) -> str:
 
 def named(column: Name) -> str:
     """A column's name in a sentence, where a bare position would read as a quantity."""
-    return f"column {column}" if isinstance(column, int) else shortened(column, 60)
+    return f"column {column}" if isinstance(column, int) else shortened(column, 100)
 
 
 def joined(phrases: Iterable[str], most: int = 4) -> str:

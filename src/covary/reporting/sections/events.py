@@ -41,9 +41,9 @@ def section(analysis: Analysis) -> Section:
         f"times the limit, or lasts {CLEAR_ROWS} rows. {_tally(analysis)}"
     )
     for order, (event, peak) in enumerate(zip(featured, peaks, strict=True)):
-        account = _account(analysis.survey, event, peak)
+        account = _account(analysis.usual, event, peak)
         text = f"{'At the peak' if event.rows > 1 else 'Here'}, {account}. {_strength(event)}"
-        evidence = figures[order] if figures else _table(analysis.survey, event, peak)
+        evidence = figures[order] if figures else _table(analysis.usual, event, peak)
         found.add(Card(str(order + 1), _heading(event), _when(analysis, event), text, evidence))
         if order == 0:
             found.verdict["Worst event"] = _brief(analysis, event, account)
@@ -68,7 +68,9 @@ def _all_quiet(analysis: Analysis) -> str:
 def _tally(analysis: Analysis) -> str:
     total, clear = len(analysis.events), analysis.clear_events
     blamed = Counter(event.sensors[0] for event in clear if event.sensors)
-    repeated = [f"{named(name)} ({count:,})" for name, count in blamed.most_common(3) if count > 1]
+    repeated = [
+        f"{named(name)} ({count:,} events)" for name, count in blamed.most_common(3) if count > 1
+    ]
     count = f"{counted(total, 'event')} in all"
     if len(clear) < total:
         count += (
@@ -89,7 +91,7 @@ def _when(analysis: Analysis, event: Event) -> str:
     first, last = clock.span(event)
     period = clock.period(first, last)
     return (
-        period if clock.step is None or first == last else f"{period} ({clock.length(first, last)})"
+        period if clock.step is None or first == last else f"{period}\n{clock.length(first, last)}"
     )
 
 
@@ -159,7 +161,7 @@ def _listing(analysis: Analysis) -> Grid:
     clock, rows = analysis.clock, []
     for rank, event in enumerate(analysis.events[:MOST_LISTED], 1):
         first, last = clock.span(event)
-        blamed = _blamed(analysis.survey, event)[:3]
+        blamed = _blamed(analysis.usual, event)[:3]
         rows.append(
             (
                 str(rank),

@@ -30,7 +30,7 @@ def section(analysis: Analysis) -> Section:
         featured = faults[:_FEATURED]
         for fault, figure in zip(featured, comparisons(analysis, featured), strict=True):
             detail, period, length = _particulars(analysis, fault)
-            when = period if analysis.clock.step is None else f"{period} ({length})"
+            when = period if analysis.clock.step is None else f"{period}\n{length}"
             health.add(Card("", heading(analysis, fault), when, f"{detail}.", figure))
     else:
         health.add("No sensor froze, drifted or went silent.")

@@ -304,7 +304,7 @@ def test_saving(monitor, faulty, tmp_path):
         assert repr(copy) == repr(monitor)
         assert copy.check(faulty).event_list == monitor.check(faulty).event_list
     state = monitor.to_state()
-    state["model"]["features"]["sources"] = state["model"]["features"]["sources"] + 1
+    state["model"]["features"]["columns"] = state["model"]["features"]["columns"] + 1
     covary.archive.write(tmp_path / "damaged", "monitor", state)
     with pytest.raises(FileError, match="damaged"):
         covary.load(tmp_path / "damaged")

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from benchmarks.accuracy import alarms
 
 import covary
+from benchmarks.accuracy import alarms
 from covary.reporting.building import simulate
 
 

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from covary.kernels.monitor import blended
-from covary.sensors.windows import Detector
+from covary.kernels.windows import surprise
+from covary.sensors.detector import Detector
 from covary.typing import Floats, Ints
 
 _MOST_PICKS = 4
@@ -25,7 +25,7 @@ class Blame(NamedTuple):
 def blame(
     detector: Detector, window: Floats, twins: list[Ints], usual: float, limit: float, first: int
 ) -> Blame:
-    """`usual` and `limit` are the detector's scores. Each group of `twins` is blamed together.
+    """`usual` and `limit` are the detector's surprises. Each group of `twins` is blamed together.
 
     `first` is a sensor already known to be at fault, or -1.
     """
@@ -50,7 +50,7 @@ def blame(
             joint = _parts(precision, pulls, cells[group].reshape(1, -1))[0]
             parts[group] = max(joint - (len(group) - 1) * depth * usual, 0)
         distance, count = float(rest @ pulls), len(free) - np.count_nonzero(free)
-        score = blended(distance, count, parts.max(), dim, depth, len(window))
+        score = surprise(distance, count, parts.max(), dim, depth, len(window))
         return distance - usual * count, score, parts
 
     groups: list[list[int]] = []

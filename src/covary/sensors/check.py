@@ -1,20 +1,22 @@
 """The outcome of a check. Blame is worked out when the events are first asked for."""
 
 from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from html import escape
 from typing import Any
 
 import numpy as np
 
+from covary.display import html_table
 from covary.errors import listed
-from covary.kernels.monitor import FROZEN, MOVED, VANISHED
+from covary.kernels.runs import FROZEN, MOVED, POSITION, TIME, VANISHED
 from covary.sensors.blame import blame
-from covary.sensors.events import EVENT_COLUMNS, FINDING_COLUMNS, Event, Finding, as_frame
+from covary.sensors.events import EVENT_COLUMNS, FINDING_COLUMNS, Episode, Event, Finding, as_frame
 from covary.sensors.levels import sharing
-from covary.sensors.stream import DRIFT, MOVED_SEVERITY, Alarm, Run, Stream
+from covary.sensors.stream import DRIFT, MOVED_SEVERITY, Alarm, Extent, Run, Stream
 from covary.sensors.timeline import as_datetime
+from covary.tables.batches import NO_TIME
 from covary.typing import Bools, Floats, Name
 
 
@@ -29,9 +31,8 @@ class Check:
     stream: Stream
     absent: list[int]
     """The columns that these rows came without."""
-    first_row: int
-    """Where these rows begin in their stream."""
     package: str
+    """Where the rows' type is from, which decides that of the tables."""
 
     @property
     def limit(self) -> float:
@@ -54,7 +55,7 @@ class Check:
     @cached_property
     def event_list(self) -> tuple[Event, ...]:
         """The events, in time order."""
-        events = [self._event(alarm, False) for alarm in self.stream.alarms]
+        events = [self._event(alarm, False) for alarm in self.stream.ended_alarms]
         events += (self._event(alarm, True) for alarm in self.stream.open_alarms())
         moves = [run for run in self.stream.open_runs(self.absent) if run.kind == MOVED]
         events += map(self._move, _together(moves))
@@ -64,16 +65,10 @@ class Check:
     def finding_list(self) -> tuple[Finding, ...]:
         """Frozen, drifting, vanished and duplicate sensors, in time order."""
         still = [run for run in self.stream.open_runs(self.absent) if run.kind != MOVED]
-        findings = [self._finding(runs, False) for runs in _together(self.stream.runs)]
+        findings = [self._finding(runs, False) for runs in _together(self.stream.ended_runs)]
         findings += (self._finding(runs, True) for runs in _together(still))
         findings.sort(key=_chronologically)
-        if self.first_row == 0 and len(self.score):
-            rows = {"start_row": 0, "end_row": len(self.score) - 1, "start": None, "end": None}
-            for group in sharing(self.stream.model.copies):
-                names = tuple(self.columns[j] for j in self.stream.model.levels.columns[group])
-                detail = f"{listed(names)} are copies of each other"
-                findings.append(Finding(kind="duplicate", sensors=names, detail=detail, **rows))  # type: ignore[arg-type]
-        return tuple(findings)
+        return (*findings, *self._duplicates())
 
     def __repr__(self) -> str:
         return (
@@ -82,93 +77,103 @@ class Check:
         )
 
     def _repr_html_(self) -> str:
-        tables = (
-            as_frame(self.event_list, EVENT_COLUMNS[:7], ""),
-            as_frame(self.finding_list, FINDING_COLUMNS[:5], ""),
+        def table(caption: str, episodes: Sequence[Episode], names: Sequence[str]) -> str:
+            records = [episode.record() for episode in episodes]
+            return html_table(caption, {name: [row[name] for row in records] for name in names})
+
+        events = table(
+            repr(self), self.event_list, ("start", "end", "severity", "sensors", "share")
         )
-        return f"<p>{escape(repr(self))}</p>" + "".join(t._repr_html_() for t in tables if len(t))
+        return events + table("Findings", self.finding_list, ("kind", "start", "end", "detail"))
 
     def _event(self, alarm: Alarm, ongoing: bool) -> Event:
         model, features = self.stream.model, self.stream.model.features
-        window = features.windows(alarm.values, alarm.stamps, 1).cells[0]
+        values, stamps = alarm.peak
+        window = features.windows(values, stamps, 1)[0].cells[0]
         limit = self.limit * model.typical
         sensors, share, errors = blame(
-            model.detector, window, model.levels.twins, model.typical, limit, alarm.event[7]
+            model.detector, window, model.levels.twins, model.typical, limit, alarm.leader
         )
-        _, gain, _, differenced = features.terms[:, sensors]
         # The errors of a column's changes add up, from the oldest, to the error of its level.
-        summed = np.nancumsum(errors[::-1], axis=0)[::-1] + 0 * errors
-        errors = np.where(differenced, summed, errors)
-        lags = np.nan_to_num(np.abs(errors), nan=-1).argmax(axis=0)
-        errors = errors[lags, np.arange(len(lags))] / gain
-        columns, lag = features.sources[0, sensors], lags[0] if sensors else 0
-        observed, peak = alarm.values[-1 - lags, columns], alarm.stamps[-1 - lag].tolist()
+        summed = np.where(np.isnan(errors), np.nan, np.nancumsum(errors[::-1], axis=0)[::-1])
+        errors = np.where(features.differenced[sensors], summed, errors) / features.gain[sensors]
+        worst_lags = np.where(np.isnan(errors), -1, np.abs(errors)).argmax(axis=0)
+        columns = features.columns[sensors]
+        observed = values[-1 - worst_lags, columns]
+        expected = observed - errors[worst_lags, np.arange(len(sensors))]
 
-        rows, start_row, start, end_row, end = alarm.event[:5]
-        if start_row in alarm.stamps[len(alarm.stamps) - lag :, 0]:
-            start_row, start = peak  # The smoothed score took a row or two to pass the limit.
+        extent, peak = alarm.extent, len(stamps) - 1 - (worst_lags[0] if sensors else 0)
+        if extent.start_row in stamps[peak + 1 :, POSITION]:  # The score was a row or two late.
+            extent = extent._replace(
+                start_row=int(stamps[peak, POSITION]), start=stamps[peak, TIME]
+            )
         return Event(
-            **_span(start_row, start, end_row, end),
-            sensors=tuple(self.columns[j] for j in columns),
-            ongoing=ongoing,
-            peak_row=peak[0],
-            rows=rows,
-            severity=float(alarm.score / self.limit),
+            **self._episode(extent, columns, ongoing),
+            peak_row=int(stamps[peak, POSITION]),
+            rows=extent.rows,
+            severity=alarm.score / self.limit,
             share=share,
             observed=tuple(observed.tolist()),
-            expected=tuple((observed - errors).tolist()),
+            expected=tuple(expected.tolist()),
         )
 
     def _move(self, runs: list[Run]) -> Event:
         """All the moves of a column that had been constant are one event."""
+        extent, columns = runs[0].extent, [run.column for run in runs]
         return Event(
-            **_span(*runs[0][3:7]),
-            sensors=tuple(self.columns[run.column] for run in runs),
-            ongoing=True,
-            peak_row=runs[0].start_row,
-            rows=runs[0].rows,
+            **self._episode(extent, columns, ongoing=True),
+            peak_row=extent.start_row,
+            rows=extent.rows,
             severity=MOVED_SEVERITY,
             share=1.0,
-            observed=tuple(float(run.value) for run in runs),
-            expected=tuple(float(self.stream.model.bounds[0, run.column]) for run in runs),
+            observed=tuple(run.value for run in runs),
+            expected=tuple(self.stream.model.bounds.low[columns].tolist()),
         )
 
     def _finding(self, runs: list[Run], ongoing: bool) -> Finding:
-        first, names = runs[0], tuple(self.columns[run.column] for run in runs)
-        side = "above" if first.value > 0 else "below"
-        kind, words = {
-            FROZEN: ("frozen", f"did not change in {first.rows:,} readings"),
-            VANISHED: ("vanished", f"gave no reading in {first.rows:,} rows"),
-            DRIFT: (
-                "drift",
-                f"drifted as far as {_rounded(first.value)} {side} the expected level",
-            ),
-        }[first.kind]
-        return Finding(
-            **_span(*first[3:7]),
-            kind=kind,  # type: ignore[arg-type]
-            sensors=names,
-            ongoing=ongoing,
-            detail=f"{listed(names)} {words}",
-        )
+        kind, _, extent, value = runs[0]
+        episode = self._episode(extent, [run.column for run in runs], ongoing)
+        names = listed(episode["sensors"])
+        if kind == FROZEN:
+            detail = f"{names} did not change in {extent.rows:,} readings"
+            return Finding(**episode, kind="frozen", detail=detail)
+        if kind == VANISHED:
+            detail = f"{names} gave no reading in {extent.rows:,} rows"
+            return Finding(**episode, kind="vanished", detail=detail)
+        size, side = float(f"{abs(value):.3g}"), "above" if value > 0 else "below"
+        detail = f"{names} drifted as far as {size:g} {side} the expected level"
+        return Finding(**episode, kind="drift", detail=detail)
+
+    def _duplicates(self) -> Iterator[Finding]:
+        """The columns that were copies in the normal rows. A stream is told only at its start."""
+        model, rows = self.stream.model, len(self.score)
+        for group in sharing(model.copies) if rows and not self.stream.first_row else []:
+            extent = Extent(rows, 0, NO_TIME, rows - 1, NO_TIME)
+            episode = self._episode(extent, model.features.columns[group], ongoing=False)
+            detail = f"{listed(episode['sensors'])} are copies of each other"
+            yield Finding(**episode, kind="duplicate", detail=detail)
+
+    def _episode(self, extent: Extent, columns: Iterable[int], ongoing: bool) -> dict[str, Any]:
+        """The fields that events and findings share."""
+        return {
+            "start_row": extent.start_row,
+            "end_row": extent.end_row,
+            "start": as_datetime(extent.start),
+            "end": as_datetime(extent.end),
+            "sensors": tuple(self.columns[j] for j in columns),
+            "ongoing": ongoing,
+        }
 
 
 def _together(runs: list[Run]) -> list[list[Run]]:
-    """Columns that stop or move over the very same rows do so for one reason."""
+    """Columns that stop or move over the very same rows do so for one reason. Each drift has its
+    own size, though, and so stands alone.
+    """
     groups = defaultdict(list)
     for run in sorted(runs):
-        groups[run.kind, run.column if run.kind == DRIFT else 0, *run[2:7]].append(run)
+        groups[run.kind, run.extent, run.column if run.kind == DRIFT else None].append(run)
     return list(groups.values())
 
 
-def _span(start_row: int, start: int, end_row: int, end: int) -> dict[str, Any]:
-    times = {"start": as_datetime(start), "end": as_datetime(end)}
-    return {"start_row": start_row, "end_row": end_row, **times}
-
-
-def _chronologically(episode: Event | Finding) -> tuple[Any, ...]:
+def _chronologically(episode: Episode) -> tuple[Any, ...]:
     return str(episode.start), episode.start_row, str(episode.sensors)
-
-
-def _rounded(value: float) -> str:
-    return f"{float(f'{abs(value):.3g}'):g}"

@@ -22,6 +22,10 @@ def feed(stream: Stream, data: Data) -> tuple[Floats, list[int]]:
         first, rows = stream.rows, len(few[0])
         return stream.advance(*few, first if rows == 1 else np.arange(first, first + rows)), []
     table, present = _matched(data, stream.columns)
+    # A reader keeps an empty column only as a label.
+    there = {
+        j for j, name in zip(present, table.columns, strict=True) if name not in table.label_columns
+    }
     table, order = in_time_order(table)
     score, first, dim = np.empty(table.rows), stream.rows, len(stream.columns)
     size = max(_PIECE_CELLS // len(stream.model.detector.mean), 512)
@@ -35,7 +39,7 @@ def feed(stream: Stream, data: Data) -> tuple[Floats, list[int]]:
             rows = np.arange(piece.start, piece.start + len(values))
             rows = rows if order is None else order[rows]
             score[rows] = stream.advance(values, piece.times, first + rows)
-    return score, sorted({*range(dim)} - {*present})
+    return score, sorted({*range(dim)} - there)
 
 
 def _few_rows(data: Data, columns: Sequence[Name]) -> tuple[Floats, Ints | None] | None:

@@ -9,6 +9,9 @@ import numpy as np
 from covary.typing import Floats
 
 BLOCKS = 5
+USUAL_RATE = 0.01
+"""The rate of false alarms at which choices are made that must not depend on the user's."""
+
 _TAIL_ROWS = 50
 
 

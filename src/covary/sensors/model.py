@@ -1,85 +1,90 @@
 """What a monitor has learnt, by column position, and how that is stored."""
 
 from dataclasses import asdict, dataclass
+from typing import Any
 
 import numpy as np
 
 from covary.archive import State, expect
-from covary.sensors.habits import SHORTEST_RUN
+from covary.sensors.detector import Detector
+from covary.sensors.drift import DriftLimits
+from covary.sensors.features import MOST_LAGS, Features
+from covary.sensors.habits import SHORTEST_RUN, Bounds
 from covary.sensors.levels import Levels
 from covary.sensors.limits import Calibration, Core
-from covary.sensors.windows import MOST_LAGS, Detector, Features
+from covary.sensors.smoothing import Smoother
 from covary.typing import Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    bounds: Floats
-    patience: Ints
-    drift_limits: Floats
-    bands: Floats
-    """(2, sensors): the lowest and highest smoothed level that a sensor may jump to."""
-    edge_score: float
-    """The score of a sensor that jumps to the edge of its band."""
-    serial: bool
-    typical: float
-    """The detector's median held-out score, which is the unit of the monitor's score."""
+    bounds: Bounds
     features: Features
     detector: Detector
+    typical: float
+    """The detector's median held-out surprise, which is the unit of the monitor's score."""
+    smoother: Smoother
     calibration: Calibration
     levels: Levels
+    drift_limits: DriftLimits
     copies: Ints
-    """A label for each sensor, which exact duplicates share."""
+    """A label for each feature, which exact duplicates share."""
 
     def mean_and_cov(self) -> tuple[Floats, Floats]:
         """Of the trusted rows, in their own units, over the columns that are not empty."""
-        levels, known = self.levels, np.flatnonzero(~np.isnan(self.bounds[0]))
+        levels, known = self.levels, self.bounds.known
         centre, spread = levels.moments(ridge=-levels.shrinkage)
         spread[np.diag_indices_from(spread)] += 1e-15 * (1 + centre**2)  # Against rounding.
-        mean, cov = self.bounds[0, known], np.zeros((len(known), len(known)))
-        at = np.searchsorted(known, levels.columns)
-        mean[at] = levels.centre + centre * levels.scale
-        cov[np.ix_(at, at)] = spread * np.outer(levels.scale, levels.scale)
+        mean, cov = self.bounds.low[known], np.zeros((len(known), len(known)))
+        varying = np.searchsorted(known, levels.columns)
+        mean[varying] = levels.centre + centre * levels.scale
+        cov[np.ix_(varying, varying)] = spread * np.outer(levels.scale, levels.scale)
         return mean, cov
 
     def to_state(self) -> State:
-        return asdict(self)
+        parts = asdict(self).items()
+        return {name: part._asdict() if isinstance(part, tuple) else part for name, part in parts}
 
     @classmethod
     def from_state(cls, state: State, columns: int) -> "Model":
-        features, levels = state["features"], state["levels"]
-        sources, lags = expect(features["sources"], 2, None, dtype=np.int64), int(features["lags"])
-        patience = expect(state["patience"], 2, columns, dtype=np.int64)
-        dim, width = sources.shape[1], sources.shape[1] * (lags + 1)
-        if not (0 <= sources.min() <= sources.max() < columns and 0 <= lags <= MOST_LAGS):
+        def arrays(part: str, names: str, *shape: int | None, dtype: Any = float) -> list[Any]:
+            return [expect(state[part][name], *shape, dtype=dtype) for name in names.split()]
+
+        dim, lags = len(state["copies"]), int(state["features"]["lags"])
+        width, serial = dim * (lags + 1), bool(state["features"]["serial"])
+        sources = arrays("features", "columns drivers", dim, dtype=np.int64)
+        waits = arrays("bounds", "frozen_after vanished_after", columns, dtype=np.int64)
+        if not (0 <= np.min(sources) <= np.max(sources) < columns and 0 <= lags <= MOST_LAGS):
             raise ValueError("the monitor refers to columns or rows that it does not have")
-        if patience.min() < SHORTEST_RUN:
+        if np.min(waits) < SHORTEST_RUN:
             raise ValueError("the monitor's run lengths are too short")
-        core = state["calibration"]["core"]
+
+        effects, centre, gain = arrays("features", "effects centre gain", dim)
+        (differenced,) = arrays("features", "differenced", dim, dtype=bool)
+        step, core = int(state["features"]["step"]), state["calibration"]["core"]
+        bands = arrays("smoother", "band_low band_high", dim if serial else 0)
         return cls(
-            expect(state["bounds"], 2, columns),
-            patience,
-            expect(state["drift_limits"], 3, dim),
-            expect(state["bands"], 2, dim),
-            float(state["edge_score"]),
-            bool(state["serial"]),
-            float(state["typical"]),
-            Features(sources, expect(features["terms"], 4, dim), lags, float(features["reach"])),
+            Bounds(*arrays("bounds", "low high", columns), *waits),
+            Features(
+                sources[0], sources[1], effects, differenced, centre, gain, serial, lags, step
+            ),
             Detector(
                 dim,
-                expect(state["detector"]["mean"], width),
-                expect(state["detector"]["whitener"], width, width),
+                *arrays("detector", "mean", width),
+                *arrays("detector", "whitener", width, width),
             ),
+            float(state["typical"]),
+            Smoother(bands[0], bands[1], float(state["smoother"]["edge_score"])),
             Calibration(
-                expect(state["calibration"]["scores"], None),
-                core and Core(*map(float, core)),
+                expect(state["calibration"]["scores"], None), core and Core(*map(float, core))
             ),
             Levels(
                 sources[0],
-                expect(levels["centre"], dim),
-                expect(levels["scale"], dim),
-                expect(levels["sums"], None, dim + 1, dim + 1),
-                float(levels["shrinkage"]),
+                expect(state["levels"]["centre"], dim),
+                expect(state["levels"]["scale"], dim),
+                expect(state["levels"]["sums"], None, dim + 1, dim + 1),
+                float(state["levels"]["shrinkage"]),
             ),
+            DriftLimits(*arrays("drift_limits", "residual level mild_spans", dim)),
             expect(state["copies"], dim, dtype=np.int64),
         )

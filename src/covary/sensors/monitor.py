@@ -16,15 +16,16 @@ from covary.gaussian import Gaussian
 from covary.gaussian.arguments import require_level
 from covary.sensors import timeline
 from covary.sensors.check import Check
+from covary.sensors.detector import filled
 from covary.sensors.feeding import feed
 from covary.sensors.habits import Habits
 from covary.sensors.model import Model
 from covary.sensors.notes import notes_on
 from covary.sensors.stream import Stream
 from covary.sensors.training import learn
-from covary.sensors.windows import filled
 from covary.tables import as_table, rows_for
 from covary.tables.names import as_names, find
+from covary.threads import single_threaded_blas
 from covary.typing import Data, Floats, Name, frozen
 
 MOST_COLUMNS = 2_000
@@ -84,8 +85,9 @@ class Monitor(Saved):
         habits = Habits.of(values, robust)
         if not len(habits.varying):
             raise DataError("no column varies, so there is nothing to learn; give more rows")
-        model = learn(habits, times, robust)
-        known = [table.columns[j] for j in np.flatnonzero(~np.isnan(habits.bounds[0]))]
+        with single_threaded_blas():  # Many small fits, each of which would wake the threads.
+            model = learn(habits, times, robust)
+        known = [table.columns[j] for j in habits.bounds.known]
         gaussian = None
         if not robust:
             with suppress(ConvergenceError):  # Gaps can leave the plain fit undetermined.
@@ -116,7 +118,7 @@ class Monitor(Saved):
     @property
     def serial(self) -> bool:
         """Whether rows depend on each other, so that their order is used."""
-        return self.model.serial
+        return self.model.features.serial
 
     @property
     def lags(self) -> int:
@@ -125,15 +127,14 @@ class Monitor(Saved):
 
     def check(self, data: Data, after: Check | None = None) -> Check:
         """Score rows, and report events and findings. `after` continues an earlier check."""
-        if after is not None and getattr(after, "columns", None) != self.columns:
+        if after is not None and not self._made(after):
             raise ParameterError("after= must be the result of this monitor's previous check")
         stream = Stream(self.model, self.limit, self.columns, after and after.stream)
-        first = stream.rows
         score, absent = feed(stream, data)
         alarm, package = score > self.limit, type(data).__module__.partition(".")[0]
         score.setflags(write=False)
         alarm.setflags(write=False)
-        return Check(score, alarm, stream, absent, first, package)
+        return Check(score, alarm, stream, absent, package)
 
     def whatif(self, given: Mapping[Name, float], level: float = 0.95) -> WhatIf:
         """What the other columns would read. The intervals are as wide as the errors made in
@@ -160,17 +161,21 @@ class Monitor(Saved):
         levels, wanted = self.model.levels, find(as_names(sensors), self.columns, "the monitor")
         values = rows_for(rows, self.columns)[0].to_numpy()
         values[:, wanted] = np.nan
-        mean, precision = levels.gaussian
+        mean, precision = levels.mean_and_precision
         centred = filled(levels.standardise(values), mean, precision)
-        values[:] = self.model.bounds[0]
+        values[:] = self.model.bounds.low
         values[:, levels.columns] = levels.centre + (centred + mean) * levels.scale
         return values[:, wanted]
 
     def to_state(self) -> State:
-        parts = {"gaussian": self.gaussian.to_state(), "model": self.model.to_state()}
         return {
-            name: getattr(self, name) for name in ("columns", "rows", "false_alarm", "notes")
-        } | parts
+            "columns": self.columns,
+            "gaussian": self.gaussian.to_state(),
+            "rows": self.rows,
+            "false_alarm": self.false_alarm,
+            "notes": self.notes,
+            "model": self.model.to_state(),
+        }
 
     @classmethod
     def from_state(cls, state: State) -> Self:
@@ -190,6 +195,13 @@ class Monitor(Saved):
     def _repr_html_(self) -> str:
         notes = "".join(f"<li>{escape(note)}</li>" for note in self.notes)
         return f"<p>{escape(repr(self))}</p><ul>{notes}</ul>"
+
+    def _made(self, check: Any) -> bool:
+        """Whether the check is of this monitor's making, or of a copy's."""
+        if not isinstance(check, Check) or check.columns != self.columns:
+            return False
+        model = check.stream.model
+        return (model.typical, model.features.dim) == (self.model.typical, self.model.features.dim)
 
 
 def _require_rate(value: Any) -> None:

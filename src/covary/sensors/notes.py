@@ -6,41 +6,38 @@ from typing import Any
 import numpy as np
 
 from covary.errors import listed
+from covary.sensors.features import MOST_LAGS
 from covary.sensors.habits import Habits
 from covary.sensors.model import Model
-from covary.sensors.windows import MOST_LAGS
 from covary.typing import Name
+
+_MOST_TWIN_NOTES = 5
 
 
 def notes_on(model: Model, habits: Habits, columns: Sequence[Name], rows: int) -> tuple[str, ...]:
-    features, (low, high) = model.features, model.bounds
-    notes = []
+    features, bounds, notes = model.features, model.bounds, []
+
+    def note(text: str, which: Any) -> None:
+        if names := [columns[j] for j in np.arange(len(columns))[which]]:
+            notes.append(f"{text}: {listed(names)}.")
+
     if model.levels.shrinkage:
         notes.append(
             f"{rows:,} rows say little about how {features.dim:,} columns move together, so the "
             "model is simplified and its limit is rough."
         )
-    if not model.serial:
+    if not features.serial:
         notes.append("Rows show no dependence on each other, so each is scored alone.")
     elif features.lags < MOST_LAGS:
         notes.append(
-            f"Rows depend on each other, but for this many rows and columns the model looks back "
-            f"{features.lags} rather than {MOST_LAGS}."
+            "Rows depend on each other, but with this many rows and columns the model takes in "
+            f"{features.lags} of the usual {MOST_LAGS} earlier rows."
         )
-    sentences: list[tuple[str, Any]] = [
-        ("Empty, and not watched", np.isnan(low)),
-        ("Constant, so any move is an event", low == high),
-        ("On/off or mostly one value, so ordinary changes are not events", habits.resting),
-        (
-            "Wandering, so scored on their changes and watched for drift",
-            features.sources[0, features.terms[3] > 0],
-        ),
-        *(
-            ("Duplicates or nearly so, and blamed together", model.levels.columns[group])
-            for group in model.levels.twins[:5]
-        ),
-    ]
-    for text, which in sentences:
-        if names := [columns[j] for j in np.arange(len(columns))[which]]:
-            notes.append(f"{text}: {listed(names)}.")
+    wandering = features.columns[features.differenced]
+    note("Empty, and not watched", np.isnan(bounds.low))
+    note("Constant, so any move is an event", bounds.low == bounds.high)
+    note("On/off or mostly one value, so ordinary changes are not events", habits.resting)
+    note("Wandering, so scored on their changes and watched for drift", wandering)
+    for group in model.levels.twins[:_MOST_TWIN_NOTES]:
+        note("Duplicates or nearly so, and blamed together", features.columns[group])
     return tuple(notes)

@@ -1,24 +1,34 @@
 """Passing rows through a model, in any number of pieces, with the same outcome."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from covary.kernels.monitor import VANISHED, follow_scores, follow_sensors
+from covary.kernels import runs as kernels
+from covary.kernels.runs import FROZEN, POSITION, ROWS, RUN_FIELDS, TIME, VANISHED
+from covary.sensors.drift import SPAN, drift_in
+from covary.sensors.features import HISTORY
 from covary.sensors.habits import NEVER, SHORTEST_RUN
-from covary.sensors.levels import SPAN
 from covary.sensors.model import Model
-from covary.sensors.windows import HISTORY
 from covary.tables import Block
 from covary.tables.batches import NO_TIME
-from covary.typing import Floats, Ints, Name
+from covary.typing import Bools, Floats, Ints, Name
 
-DRIFT = 3
-"""A kind of run, beside those of `kernels.monitor`."""
+DRIFT = kernels.MOVED + 1
+"""One more kind of run."""
 
 MOVED_SEVERITY = 10.0
 """A constant that moves is infinitely surprising. Its rows score at least this times the limit."""
+
+
+class Extent(NamedTuple):
+    """How many rows something took, and the stamps of the first and the last."""
+
+    rows: int
+    start_row: int
+    start: int
+    end_row: int
+    end: int
 
 
 class Run(NamedTuple):
@@ -26,22 +36,30 @@ class Run(NamedTuple):
 
     kind: int
     column: int
-    rows: int
-    start_row: int
-    start: int
-    end_row: int
-    end: int
+    extent: Extent
     value: float = 0.0
 
 
-class Alarm(NamedTuple):
-    """An event that awaits its blame, with the rows up to its most surprising one."""
-
-    event: Sequence[int]
-    """As `kernels.monitor.follow_scores` keeps it."""
-    score: float
+class Rows(NamedTuple):
     values: Floats
     stamps: Ints
+
+
+class Alarm(NamedTuple):
+    """An event that awaits its blame."""
+
+    extent: Extent
+    score: float
+    leader: int
+    """The feature that jumped out of its band at the peak, or -1."""
+    peak: Rows
+    """The most surprising row, after the few that its window needs."""
+
+
+class _Drifting(NamedTuple):
+    run: Run
+    evidence: float
+    quiet_spans: int
 
 
 class Stream:
@@ -50,48 +68,50 @@ class Stream:
     def __init__(
         self, model: Model, limit: float, columns: tuple[Name, ...], after: "Stream | None"
     ) -> None:
-        self.model, self.limit, self.columns, dim = model, limit, columns, len(columns)
-        self.alarms: list[Alarm] = []
-        self.runs: list[Run] = []
-        self.rows: int = after.rows if after else 0
-        self.values: Floats = after.values if after else np.full((HISTORY, dim), np.nan)
-        self.stamps: Ints = after.stamps if after else np.full((HISTORY, 2), NO_TIME)
-        self.held: Floats = after.held.copy() if after else np.zeros((3, dim))
-        self.sensor_runs: Ints = (
-            after.sensor_runs.copy() if after else np.zeros((3, dim, 5), np.int64)
-        )
-        self.drifting: dict[int, tuple[Run, float, int]] = dict(after.drifting) if after else {}
-        self.memory: Floats = after.memory.copy() if after else np.zeros(3 + 2 * model.features.dim)
-        self.event: Ints = after.event.copy() if after else np.zeros(8, np.int64)
-        self.peak: tuple[Floats, Ints] = after.peak if after else (self.values, self.stamps)
+        self.model, self.limit, self.columns = model, limit, columns
+        self.ended_alarms: list[Alarm] = []
+        self.ended_runs: list[Run] = []
+        if after is None:
+            dim = len(columns)
+            self.rows: int = 0
+            self._recent: Rows = Rows(
+                np.full((HISTORY, dim), np.nan), np.full((HISTORY, 2), NO_TIME)
+            )
+            self._peak: Rows = self._recent
+            self._runs: Ints = np.zeros((DRIFT, dim, RUN_FIELDS), np.int64)
+            self._held: Floats = np.zeros((DRIFT, dim))
+            self._memory: Floats = model.smoother.new_memory()
+            self._event: Ints = np.zeros(kernels.EVENT_FIELDS, np.int64)
+            self._records: Floats = np.zeros(2)
+            self._drifting: dict[int, _Drifting] = {}
+        else:  # What the kernels write to is copied, so that `after` stays as it is.
+            self.rows, self._recent, self._peak = after.rows, after._recent, after._peak
+            self._runs, self._held = after._runs.copy(), after._held.copy()
+            self._memory, self._event = after._memory.copy(), after._event.copy()
+            self._records, self._drifting = after._records.copy(), after._drifting.copy()
+        self.first_row = self.rows
 
     def advance(self, new: Floats, times: Ints | None, positions: Ints | int) -> Floats:
-        """Take in rows and return their scores. What ends is added to `alarms` and `runs`."""
-        model, columns, rows, old = self.model, self.columns, len(new), len(self.values)
-        values = np.empty((old + rows, len(columns)))
-        values[:old], values[old:] = self.values, new
+        """Take in rows and return their scores. What ends joins `ended_alarms` or `ended_runs`."""
+        model, old, rows = self.model, len(self._recent.values), len(new)
+        values = np.empty((old + rows, len(self.columns)))
+        values[:old], values[old:] = self._recent.values, new
         stamps = np.empty((old + rows, 2), np.int64)
-        stamps[:old] = self.stamps
-        stamps[old:, 0] = positions
-        stamps[old:, 1] = NO_TIME if times is None else times
+        stamps[:old] = self._recent.stamps
+        stamps[old:, POSITION] = positions
+        stamps[old:, TIME] = NO_TIME if times is None else times
 
-        overrides = np.empty(rows)
-        ended = np.empty((2 * len(columns) * (rows // SHORTEST_RUN + 1), 7), np.int64)
-        state = model.bounds, model.patience, self.held, self.sensor_runs
-        count = follow_sensors(values[old:], stamps[old:], *state, overrides, ended)
-        if count < 0:
-            Block(new, start=self.rows).require_finite(columns)
-        if count:
-            self.runs += (Run(*run) for run in ended[:count].tolist())
-
-        windows = model.features.windows(values, stamps, rows)
-        scores = model.detector.scores(windows)
-        scores /= model.typical
-        if overridden := np.count_nonzero(overrides):
-            scores[np.isnan(overrides)] = np.nan
-        self._follow_scores(scores, windows.cells, values, stamps)
-        if overridden:
-            scores = np.maximum(scores, overrides * MOVED_SEVERITY * self.limit)
+        moves = self._follow_columns(values[old:], stamps[old:])
+        unusual = np.count_nonzero(moves)
+        windows, fresh = model.features.windows(values, stamps, rows)
+        surprises = model.detector.surprises(windows) / model.typical
+        if unusual:
+            surprises[np.isnan(moves)] = np.nan
+        if model.features.serial:
+            scores, leaders = model.smoother.scores(surprises, windows.cells, fresh, self._memory)
+        else:
+            scores, leaders = surprises, np.full(rows, -1)
+        self._follow_alarms(scores, surprises, leaders, fresh, values, stamps)
 
         waiting = self.rows % SPAN
         if spans := (waiting + rows) // SPAN:
@@ -99,56 +119,94 @@ class Stream:
             self._follow_drift(values[whole], stamps[whole])
         self.rows += rows
         kept = max(self.rows % SPAN, HISTORY)
-        self.values, self.stamps = values[-kept:], stamps[-kept:]
-        return scores
+        self._recent = Rows(values[-kept:], stamps[-kept:])
+        return np.maximum(scores, moves * MOVED_SEVERITY * self.limit) if unusual else scores
 
     def open_alarms(self) -> list[Alarm]:
-        return [Alarm(self.event.tolist(), self.memory[1], *self.peak)] if self.event[0] else []
+        if not self._event[ROWS]:
+            return []
+        return [_alarm(self._event, self._records[kernels.HIGHEST], self._peak)]
 
     def open_runs(self, absent: list[int]) -> list[Run]:
         """The runs that are long enough to report and have not ended. An `absent` column has
         vanished at once, unless it was empty all along.
         """
-        needed = np.vstack([self.model.patience, np.ones(len(self.columns), np.int64)])
-        needed[VANISHED, [j for j in absent if needed[VANISHED, j] < NEVER]] = 1
+        bounds, needed = self.model.bounds, np.ones(self._held.shape, np.int64)
+        needed[FROZEN], needed[VANISHED] = bounds.frozen_after, bounds.vanished_after
+        needed[VANISHED, [j for j in absent if bounds.vanished_after[j] < NEVER]] = 1
         runs = [
-            Run(kind, column, *self.sensor_runs[kind, column].tolist(), self.held[kind, column])
-            for kind, column in np.argwhere(self.sensor_runs[:, :, 0] >= needed).tolist()
+            Run(kind, j, Extent(*self._runs[kind, j].tolist()), float(self._held[kind, j]))
+            for kind, j in np.argwhere(self._runs[:, :, ROWS] >= needed).tolist()
         ]
-        return runs + [run for run, evidence, _ in self.drifting.values() if evidence >= 1]
+        return runs + [drift.run for drift in self._drifting.values() if drift.evidence >= 1]
 
-    def _follow_scores(self, scores: Floats, cells: Floats, values: Floats, stamps: Ints) -> None:
-        def peak(index: int) -> tuple[Floats, Ints]:
-            rows = slice(index - HISTORY, index + 1)
-            return self.peak if index < 0 else (values[rows].copy(), stamps[rows].copy())
+    def _follow_columns(self, values: Floats, stamps: Ints) -> Floats:
+        """For each row: 1 if a constant moved, NaN if it is empty, and otherwise 0."""
+        most = 2 * len(self.columns) * (len(values) // SHORTEST_RUN + 1)
+        moves, ended = np.empty(len(values)), np.empty((most, 2 + RUN_FIELDS), np.int64)
+        count = kernels.follow_columns(
+            values, stamps, *self.model.bounds, self._runs, self._held, moves, ended
+        )
+        if count < 0:
+            first = int(np.isinf(values).any(axis=1).argmax())
+            Block(values[first:], start=stamps[first, POSITION]).require_finite(self.columns)
+        if count:
+            lines = ended[:count].tolist()
+            self.ended_runs += (Run(kind, j, Extent(*extent)) for kind, j, *extent in lines)
+        return moves
 
-        ended = np.empty((len(scores), 8), np.int64), np.empty(len(scores))
-        self.event[6] = -1
-        model = self.model
-        settings = model.features.reach, model.serial, model.bands, model.edge_score, self.limit
-        for k in range(
-            follow_scores(scores, cells, stamps, *settings, self.memory, self.event, *ended)
-        ):
-            event = ended[0][k].tolist()
-            self.alarms.append(Alarm(event, ended[1][k], *peak(event[6])))
-        if self.event[0]:
-            self.peak = peak(self.event[6])
+    def _follow_alarms(
+        self,
+        scores: Floats,
+        surprises: Floats,
+        leaders: Ints,
+        fresh: Bools,
+        values: Floats,
+        stamps: Ints,
+    ) -> None:
+        old = len(values) - len(scores)
+
+        def peak_of(event: Ints) -> Rows:
+            if event[kernels.PEAK] < 0:
+                return self._peak
+            end = old + event[kernels.PEAK] + 1
+            return Rows(
+                values[end - HISTORY - 1 : end].copy(), stamps[end - HISTORY - 1 : end].copy()
+            )
+
+        ended = np.empty((len(scores), kernels.EVENT_FIELDS), np.int64)
+        highest = np.empty(len(scores))
+        rows = scores, surprises, leaders, fresh, stamps[old:]
+        count = kernels.follow_alarms(*rows, self.limit, self._event, self._records, ended, highest)
+        for k in range(count):
+            self.ended_alarms.append(_alarm(ended[k], highest[k], peak_of(ended[k])))
+        if self._event[ROWS]:
+            self._peak = peak_of(self._event)
 
     def _follow_drift(self, values: Floats, stamps: Ints) -> None:
         """A drift ends once its column has been back in place for two spans."""
         levels = self.model.levels
-        evidence, offsets = levels.drift(values, self.model.drift_limits)
-        for j in {*np.flatnonzero(evidence.any(axis=0)).tolist(), *self.drifting}:
-            run, total, quiet = self.drifting.pop(j, (None, 0.0, 0))
+        evidence, offsets = drift_in(values, levels, self.model.drift_limits)
+        for j in {*np.flatnonzero(evidence.any(axis=0)).tolist(), *self._drifting}:
+            run, total, quiet_spans = self._drifting.pop(j, (None, 0.0, 0))
             for span, more in enumerate(evidence[:, j].tolist()):
                 if more:
                     first, last = stamps[[span * SPAN, (span + 1) * SPAN - 1]].tolist()
-                    run = run or Run(DRIFT, int(levels.columns[j]), 0, *first, *last)
-                    value = max(run.value, float(offsets[span, j]), key=abs)
-                    run = run._replace(end_row=last[0], end=last[1], value=value)
-                    total, quiet = total + more, 0
-                elif run and (quiet := quiet + 1) >= (2 if total >= 1 else 1):
-                    self.runs += [run] if total >= 1 else []
+                    run = run or Run(DRIFT, int(levels.columns[j]), Extent(0, *first, *last))
+                    extent = run.extent._replace(end_row=last[POSITION], end=last[TIME])
+                    furthest = max(run.value, float(offsets[span, j]), key=abs)
+                    run = run._replace(extent=extent, value=furthest)
+                    total, quiet_spans = total + more, 0
+                elif run and total >= 1 and not quiet_spans:
+                    quiet_spans = 1
+                elif run:
+                    self.ended_runs += [run] if total >= 1 else []
                     run, total = None, 0.0
             if run:
-                self.drifting[j] = run, total, quiet
+                self._drifting[j] = _Drifting(run, total, quiet_spans)
+
+
+def _alarm(event: Ints, score: float, peak: Rows) -> Alarm:
+    return Alarm(
+        Extent(*event[:RUN_FIELDS].tolist()), float(score), int(event[kernels.LEADER]), peak
+    )

@@ -16,7 +16,8 @@ BREAK = 1.5
 
 _MOST_SORTED_CELLS = 1 << 25
 _MOST_SPECTRUM_ROWS = 4096
-_STRETCHES = 10
+_FEWEST_STRETCHES = 10
+_STRETCH_ROWS = 2_000
 _SEPARATORS = 3
 _TIME = "covary.time"
 _EPOCH = datetime(1970, 1, 1)
@@ -92,11 +93,11 @@ def runs_at(table: Table, starts: Sequence[int], length: int) -> list[tuple[Floa
 
 
 def stretches(table: Table, rows: int) -> tuple[Floats, Ints]:
-    """The values and times of about this many rows: all, or ten runs spread over the table.
+    """The values and times of about this many rows: all, or ten or more runs spread over the table.
 
     Empty rows part the runs, so that no lag joins two of them.
     """
-    count = 1 if table.rows <= rows else _STRETCHES
+    count = 1 if table.rows <= rows else max(rows // _STRETCH_ROWS, _FEWEST_STRETCHES)
     length = min(table.rows, rows // count)
     starts = np.linspace(0, table.rows - length, count).astype(int).tolist()
     gap = np.full((_SEPARATORS, table.dim), np.nan), np.full(_SEPARATORS, NO_TIME)
@@ -117,7 +118,7 @@ def during(table: Table, period: str) -> Table:
         first, last = (end.strip() for end in period.split(".."))
         low = NO_TIME + 1 if not first else int(first) if by_row else _time_of(first)
         high = -(NO_TIME + 1) if not last else int(last) if by_row else _time_of(last, end=True)
-    except ValueError:
+    except (ValueError, OverflowError):
         raise ParameterError(
             f"cannot read the period {period!r}; write it like 2024-01-08..2024-02-04 or 1..400"
         ) from None

@@ -4,11 +4,12 @@ import numpy as np
 
 from covary.estimate.concentration import Units, concentrate
 from covary.sensors import timeline
+from covary.sensors.detector import residuals_given_rest
+from covary.sensors.drift import SPAN
+from covary.sensors.features import Windows
 from covary.sensors.habits import Habits
-from covary.sensors.levels import SPAN, residuals_given_rest
-from covary.sensors.limits import Core
+from covary.sensors.limits import USUAL_RATE, Core
 from covary.sensors.validation import cross_validate, fit_rows, thinned
-from covary.sensors.windows import Windows
 from covary.typing import Bools, Floats
 
 _TRUSTED_SHARE = 0.75
@@ -30,7 +31,7 @@ def steady_rows(habits: Habits) -> tuple[Bools, Bools]:
     rows = Units.of(values).standardise(values[known])
     distances = _distances(rows)
     best = distances[distances <= np.quantile(distances, _TRUSTED_SHARE)]
-    near = distances <= Core.of(best, serial=False).fence(0.01)
+    near = distances <= Core.of(best, serial=False).fence(USUAL_RATE)
     if timeline.is_serial(rows[near]):
         biased[known] = _biased(rows, near)
         near = (near | _recurring(rows, near)) & ~biased[known]
@@ -41,7 +42,7 @@ def steady_rows(habits: Habits) -> tuple[Bools, Bools]:
 def within_fence(scores: Floats, trusted: Bools, serial: bool) -> Bools:
     """The rows whose scores are not far beyond those of the trusted ones."""
     for _ in range(3):
-        trusted = scores <= Core.of(scores[trusted], serial).fence(0.01)
+        trusted = scores <= Core.of(scores[trusted], serial).fence(USUAL_RATE)
     return trusted
 
 

@@ -5,15 +5,16 @@ from itertools import pairwise
 import numpy as np
 
 from covary.estimate.concentration import Ellipsoid
+from covary.sensors.detector import Detector, filled
+from covary.sensors.features import Windows
 from covary.sensors.limits import BLOCKS
-from covary.sensors.windows import Detector, Windows, filled
 from covary.typing import Bools, Floats
 
 _MOST_FITTED_ROWS = 6_000
 _EM_STEPS = 6
 _OVERFITTED = 2.0
 _SHRINKAGE = 0.05
-_NEGLIGIBLE = 0.02
+_NEGLIGIBLE = 0.02  # So few rows with gaps are left out rather than filled.
 # Of unit variances. An exact rule between columns must break by a thousandth to count as broken.
 _LEAST_VARIANCE = 1e-6
 
@@ -21,7 +22,7 @@ _LEAST_VARIANCE = 1e-6
 def cross_validate(
     windows: Windows, trusted: Bools, noise: Floats, dim: int, cut_at: Bools | None = None
 ) -> tuple[Detector, Floats]:
-    """The detector of the trusted windows, and each window's score with its block left out.
+    """The detector of the trusted windows, and each window's surprise with its block left out.
 
     Blocks begin at trusted rows, or at those of `cut_at`, so a long fault falls within one.
     """
@@ -30,17 +31,19 @@ def cross_validate(
     rows = int(fitted.sum())
 
     def attempt(shrinkage: float) -> tuple[Detector, Floats]:
-        floor, scores = noise**2 + shrinkage, np.zeros(len(cells))
+        floor, surprises = noise**2 + shrinkage, np.zeros(len(cells))
         whole = fit_rows(cells[fitted], floor)
         for block in blocks(trusted if cut_at is None else cut_at, rows if rows <= 20 else BLOCKS):
             others = fitted.copy()
             others[block] = False
             # With few rows, a start from the whole fit would leak the block into its own model.
             fit = fit_rows(cells[others], floor, whole if rows >= 8 * width else None)
-            scores[block] = Detector(dim, fit.mean, fit.whitener).scores(windows.take(block))
+            surprises[block] = Detector(dim, fit.mean, fit.whitener).surprises(
+                Windows(*(part[block] for part in windows))
+            )
             if not shrinkage:
-                scores[block] *= _inflation(rows, width) / _inflation(int(others.sum()), width)
-        return Detector(dim, whole.mean, whole.whitener), scores
+                surprises[block] *= _inflation(rows, width) / _inflation(int(others.sum()), width)
+        return Detector(dim, whole.mean, whole.whitener), surprises
 
     def deviance(outcome: tuple[Detector, Floats]) -> float:
         """Minus twice the log likelihood of a typical held-out cell, give or take a constant."""

@@ -3,10 +3,12 @@
 from pathlib import Path
 
 from covary.cli import output
+from covary.cli.precompile import compiling_ahead
 from covary.cli.report import Page, as_record, show_verdict
 from covary.errors import FileError
 
 
+@compiling_ahead()
 def demo(out: Page = Path("demo.html"), as_json: output.AsJson = False) -> None:
     """Simulate a nine-room building with planted faults, and report on it."""
     from covary.reporting.building import matched, simulate

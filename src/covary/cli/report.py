@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from covary.cli import output
+from covary.cli.precompile import compiling_ahead
 from covary.cli.reading import Reader, TableFile, reads_tables
 
 if TYPE_CHECKING:
@@ -17,6 +18,7 @@ Page = Annotated[Path, typer.Option("-o", "--out", metavar="PAGE", help="The HTM
 
 
 @reads_tables
+@compiling_ahead()
 def report(
     file: TableFile,
     reader: Reader,

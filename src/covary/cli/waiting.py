@@ -5,8 +5,8 @@ import signal
 import socket
 import sys
 import time
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from importlib.abc import MetaPathFinder
 from threading import Lock, Thread
 from typing import TypeVar
@@ -73,32 +73,37 @@ def _with_bar(steps: Iterator[T], description: str, done: int, total: int | None
             bar.advance(task)
 
 
+def compiling_note() -> AbstractContextManager[None]:
+    text = "Compiling for this machine. It takes some seconds, and is done once."
+    return on_first_compile(lambda: output.note(text))
+
+
 @contextmanager
-def compiling_note() -> Iterator[None]:
-    """Say once that Numba is compiling, if it does. Commands without kernels never load it."""
+def on_first_compile(action: Callable[[], None]) -> Iterator[None]:
+    """Act once if Numba starts to compile. Commands without kernels never load it."""
     with ExitStack() as stack:
 
         class FirstKernel(MetaPathFinder):
             def find_spec(self, name: str, *_: object) -> None:
                 if name == "covary.kernels.jit":
-                    _listen_to_numba(stack)
+                    _listen_to_numba(stack, action)
 
         sys.meta_path.insert(0, finder := FirstKernel())
         stack.callback(sys.meta_path.remove, finder)
         yield
 
 
-def _listen_to_numba(stack: ExitStack) -> None:
+def _listen_to_numba(stack: ExitStack, action: Callable[[], None]) -> None:
     from numba.core import event
 
-    unsaid = Lock()
+    first = Lock()
 
-    class Note(event.Listener):  # type: ignore[misc]
+    class Listener(event.Listener):  # type: ignore[misc]
         def on_start(self, _: object) -> None:
-            if unsaid.acquire(blocking=False):
-                output.note("Compiling for this machine. It takes some seconds, and is done once.")
+            if first.acquire(blocking=False):
+                action()
 
         def on_end(self, _: object) -> None:
             pass
 
-    stack.enter_context(event.install_listener("numba:compile", Note()))
+    stack.enter_context(event.install_listener("numba:compile", Listener()))

@@ -72,6 +72,16 @@ def test_only_our_errors_come_out(model, tmp_path):
     assert refusals > 10
 
 
+def test_a_huge_count_in_place_of_names_is_refused(saved_v1, tmp_path):
+    with zipfile.ZipFile(saved_v1 / "dirichlet.covary") as file:
+        members = {name: file.read(name) for name in file.namelist()}
+    header = json.loads(members["header.json"])
+    header["state"]["categories"] = 10**12
+    (tmp_path / "model").write_bytes(packed(members | {"header.json": json.dumps(header)}))
+    with pytest.raises(FileError, match="damaged"):
+        covary.load(tmp_path / "model")
+
+
 def test_sizes_are_checked_before_anything_is_unpacked(tmp_path, monkeypatch):
     header = {"format": "covary", "version": 1, "kind": "moments", "state": {"$array": "0.npy"}}
     claim = {"descr": "<f8", "fortran_order": False, "shape": (10**6, 10**6)}

@@ -152,13 +152,13 @@ def test_a_closed_pipe_ends_quietly(model):
 
 @posix
 @pytest.mark.parametrize(
-    ("name", "message"), [("line.csv.gz", "line of more than 16 MiB"), ("wide.npy", "columns")]
+    ("name", "message"), [("line.csv.gz", "line of more than 16 MiB"), ("wide.npy", "the limit is")]
 )
 def test_limits_are_met_before_memory_is(tmp_path, name, message):
     if name == "wide.npy":
         np.save(tmp_path / name, np.eye(3, 25_000))
     else:
         (tmp_path / name).write_bytes(gzip.compress(b"1," * (1 << 23), 1) * 200)
-    process = started("fit", tmp_path / name, "-o", tmp_path / "out", limit=("DATA", 2 << 30))
+    process = started("graph", tmp_path / name, limit=("DATA", 2 << 30))
     last = process.communicate()[1].splitlines()[-1]
     assert (process.returncode, message in last, "out of memory" in last) == (2, True, False)

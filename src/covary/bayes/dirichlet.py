@@ -143,7 +143,7 @@ class Dirichlet(Saved, Displayed):
 
     @classmethod
     def from_state(cls, state: State) -> Self:
-        return cls(**state)
+        return cls(state["alpha"], tuple(state["categories"]))
 
 
 def frequencies(data: Any, categories: Any = None, smoothing: float = 0.0) -> dict[Name, float]:

@@ -198,4 +198,9 @@ class Regression(Saved, Displayed):
         expect(line.centre, len(state["columns"]))
         expect(line.centre, predictors.dim)
         restored: State = {**state, "line": line, "predictors": predictors}
+        restored |= {name: float(state[name]) for name in ("noise_variance", "dof", "r_squared")}
+        optional = [name for name in ("ridge", "log_evidence") if state[name] is not None]
+        restored |= {name: float(state[name]) for name in optional}
+        restored |= {"intercept": bool(state["intercept"]), "count": int(state["count"])}
+        restored |= {"columns": tuple(state["columns"]), "notes": tuple(map(str, state["notes"]))}
         return cls(**restored)

@@ -10,7 +10,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from covary import __version__, progress
+from covary import progress
 from covary.cli import output, waiting
 from covary.errors import CovaryError
 
@@ -43,7 +43,9 @@ app = typer.Typer(
 
 def _print_version(asked: bool) -> None:
     if asked:
-        output.say(f"covary {__version__}")
+        from importlib.metadata import version
+
+        output.say(f"covary {version('covary')}")
         raise typer.Exit
 
 

@@ -187,6 +187,8 @@ class PCA(Explained, Saved):
         columns, variances = as_names(state["columns"]), expect(state["variances"], None)
         mean, scale = (expect(state[field], len(columns)) for field in ("mean", "scale"))
         components = expect(state["components"], len(variances), len(columns))
+        if not all(np.isfinite(array).all() for array in (mean, scale, components, variances)):
+            raise ValueError("some of its numbers are not finite")
         return cls(columns, mean, scale, components, variances, float(state["residual_variance"]))
 
 

@@ -67,7 +67,7 @@ class DataFile:
         if source.options.missing is None:
             codes = find_codes(extents.ranges, cleaned.frames)
         else:
-            codes = dict.fromkeys(plan.numeric, list(plan.codes))
+            codes = {name: list(plan.codes) for name in plan.numeric}
         self._codes = count_codes(codes, cleaned.frames)
         gaps = {name: gaps + self._codes[name].total() for name, gaps in extents.gaps.items()}
         reasons = {**plan.set_aside, **self._without_readings(gaps)}

@@ -21,8 +21,8 @@ from covary.typing import Ints
 
 _FOOTER_LINES = 20
 _TOTAL = re.compile(
-    r"(?i)\W*(?:(?:grand |sub-?)?totals?(?: .*)?|sum|summe|gesamt|average|avg|mean|median|min(?:imum)?"
-    r"|max(?:imum)?|count|st\.?d\.?(?: ?dev)?)\W*$"
+    r"(?i)\W*(?:(?:grand |sub-?)?totals?(?: .*)?|sum|summe|gesamt"
+    r"|average|avg|mean|median|min(?:imum)?|max(?:imum)?|count|st\.?d\.?(?: ?dev)?)\W*$"
 )
 _COMMENT_OR_RULE = re.compile(r"# |[\s|]*[-=_]{3}[-=_\s,;|]*$")
 

@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 from datetime import datetime, timedelta
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -61,6 +62,18 @@ def test_a_dead_sensor_has_vanished(dead, capsys):
     assert run(["check", "model", "dead.csv", "--json"]) == 1
     (finding,) = json.loads(capsys.readouterr().out)["findings"]
     assert (finding["kind"], finding["sensors"]) == ("vanished", ["b"])
+
+
+def test_a_live_stream_without_a_column(monkeypatch, capsys):
+    pl.read_csv("quiet.csv").drop("b").write_csv("dead.csv")
+    with Path("dead.csv").open() as stream:
+        monkeypatch.setattr(sys, "stdin", stream)
+        assert run(["check", "model", "-"]) == 1
+    lines = map(json.loads, capsys.readouterr().out.splitlines())
+    assert [(line["kind"], line["ongoing"]) for line in lines] == [
+        ("vanished", True),
+        ("vanished", False),
+    ]
 
 
 def test_check_needs_a_monitor(capsys):

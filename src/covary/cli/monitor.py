@@ -41,7 +41,8 @@ def monitor(
     output.say(f"Learnt {len(learnt.columns):,} columns from {learnt.rows:,} rows; wrote {out}.")
     output.say(
         f"Alarms: {100 * false_alarm:.3g}% promised, {learnt.measured_rate:.1%} measured on "
-        f"held-out blocks ({', '.join(f'{rate:.1%}' for rate in learnt.block_rates)})."
+        f"held-out blocks ({', '.join(f'{rate:.1%}' for rate in learnt.block_rates)})"
+        f"{', the faults included' if robust else ''}."
     )
     for note in learnt.notes:
         output.say(note.replace("\n", "\\n"))

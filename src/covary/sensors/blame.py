@@ -49,7 +49,7 @@ def blame(
         for group in twins:  # Twins that err together hide each other.
             joint = _parts(precision, pulls, cells[group].reshape(1, -1))[0]
             parts[group] = max(joint - (len(group) - 1) * depth * usual, 0)
-        distance, count = float(rest @ pulls), len(free) - np.count_nonzero(free)
+        distance, count = float(rest @ pulls), len(free) - int(np.count_nonzero(free))
         score = surprise(distance, count, parts.max(), dim, depth, len(window))
         return distance - usual * count, score, parts
 

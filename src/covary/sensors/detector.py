@@ -1,5 +1,6 @@
 """The detector: one Gaussian over a row and the rows just before it."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,9 +9,10 @@ import numpy as np
 from covary.kernels.gaps import fill_gaps
 from covary.kernels.windows import weigh_windows
 from covary.sensors.features import Windows
-from covary.typing import Floats, Ints
+from covary.typing import Floats, Ints, frozen, read_only
 
 _NONE = np.empty((0, 0))
+_NO_WEIGHTS = frozen([])
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,14 +73,18 @@ def filled(rows: Floats, mean: Floats, precision: Floats, spread: Floats = _NONE
     """The rows less the mean, with expected values in the gaps, whose summed covariance is put in
     `spread`.
     """
-    if not np.isnan(rows).any():
+    if not math.isnan(rows.sum()):
         return np.subtract(rows, mean, order="C")
-    inputs = [np.ascontiguousarray(a).view() for a in (rows, mean, precision, np.ones(len(rows)))]
-    for array in inputs:  # The kernel is compiled for read-only inputs alone.
-        array.setflags(write=False)
-    centred, unused = np.empty(rows.shape), (np.empty(len(rows)), np.empty(len(rows), np.int64))
-    fill_gaps(*inputs, centred, *unused, spread, _NONE)
-    spread += np.tril(spread, -1).T if spread.size else 0
+    weights = read_only(np.ones(len(rows))) if spread.size else _NO_WEIGHTS
+    centred, logdets, counts = (
+        np.empty(rows.shape),
+        np.empty(len(rows)),
+        np.empty(len(rows), np.int64),
+    )
+    inputs = read_only(rows), read_only(mean), read_only(precision), weights
+    fill_gaps(*inputs, centred, logdets, counts, spread, _NONE)
+    if spread.size:
+        spread += np.tril(spread, -1).T
     return centred
 
 

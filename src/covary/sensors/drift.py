@@ -6,7 +6,7 @@ import numpy as np
 
 from covary.sensors.detector import filled, residuals_given_rest
 from covary.sensors.levels import Levels
-from covary.typing import Bools, Floats
+from covary.typing import Bools, Floats, Ints
 
 SPAN = 24
 """Drift is judged on the median of this many rows, which no short spike can move."""
@@ -39,9 +39,9 @@ class DriftLimits(NamedTuple):
         for block, values in enumerate(blocks):
             mean, cov = levels.moments(without=block)
             centred = _medians(levels, values[: len(values) // SPAN * SPAN]) - mean
-            residuals = np.abs(residuals_given_rest(centred, np.linalg.inv(cov)))
+            residuals = np.abs(residuals_given_rest(centred, np.asarray(np.linalg.inv(cov), float)))
             mild = np.cumsum(residuals > _MILD, axis=0)
-            on_end = mild - np.maximum.accumulate(mild * (residuals <= _MILD), axis=0)
+            on_end: Ints = mild - np.maximum.accumulate(mild * (residuals <= _MILD), axis=0)
             sizes = residuals, np.abs(np.nan_to_num(centred)), on_end
             most.append(np.max(sizes, axis=1, initial=0))
         residual, level, spans = 2 * (np.median(most, axis=0) if robust else np.max(most, axis=0))

@@ -19,8 +19,8 @@ _PIECE_CELLS = 1 << 17
 def feed(stream: Stream, data: Data) -> tuple[Floats, list[int]]:
     """The rows' scores, in the order given, and the positions of the columns that they lack."""
     if few := _few_rows(data, stream.columns):
-        first, rows = stream.rows, len(few[0])
-        return stream.advance(*few, first if rows == 1 else np.arange(first, first + rows)), []
+        first, count = stream.rows, len(few[0])
+        return stream.advance(*few, first if count == 1 else np.arange(first, first + count)), []
     table, present = _matched(data, stream.columns)
     # A reader keeps an empty column only as a label.
     there = {

@@ -60,7 +60,7 @@ class Levels:
     @cached_property
     def mean_and_precision(self) -> tuple[Floats, Floats]:
         mean, cov = self.moments()
-        return mean, np.linalg.inv(cov)
+        return mean, np.asarray(np.linalg.inv(cov), float)
 
     @cached_property
     def twins(self) -> list[Ints]:

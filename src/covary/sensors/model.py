@@ -43,7 +43,7 @@ class Model:
 
     def to_state(self) -> State:
         parts = asdict(self).items()
-        return {name: part._asdict() if isinstance(part, tuple) else part for name, part in parts}
+        return {name: part._asdict() if hasattr(part, "_asdict") else part for name, part in parts}
 
     @classmethod
     def from_state(cls, state: State, columns: int) -> "Model":
@@ -76,7 +76,8 @@ class Model:
             float(state["typical"]),
             Smoother(bands[0], bands[1], float(state["smoother"]["edge_score"])),
             Calibration(
-                expect(state["calibration"]["scores"], None), core and Core(*map(float, core))
+                expect(state["calibration"]["scores"], None),
+                None if core is None else Core(*map(float, core)),
             ),
             Levels(
                 sources[0],

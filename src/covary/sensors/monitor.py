@@ -129,7 +129,7 @@ class Monitor(Saved):
         """Score rows, and report events and findings. `after` continues an earlier check."""
         if after is not None and not self._made(after):
             raise ParameterError("after= must be the result of this monitor's previous check")
-        stream = Stream(self.model, self.limit, self.columns, after and after.stream)
+        stream = Stream(self.model, self.limit, self.columns, after.stream if after else None)
         score, absent = feed(stream, data)
         alarm, package = score > self.limit, type(data).__module__.partition(".")[0]
         score.setflags(write=False)

@@ -20,7 +20,7 @@ def learn(habits: Habits, times: Ints, robust: bool) -> Model:
     """Learn from all the rows; or with `robust`, from those that are not faults."""
     resting = habits.resting[habits.varying]
     robust = robust and not resting.all()  # Columns at rest have no bulk to depart from.
-    present = ~np.isnan(habits.values[:, habits.varying]).all(axis=1)
+    present = np.asarray(~np.isnan(habits.values[:, habits.varying]).all(axis=1))
     steady, biased = steady_rows(habits) if robust else (present, ~present)
     trusted = steady = steady & present
     features = Features.choose(habits, times, steady)

@@ -34,13 +34,12 @@ def cross_validate(
         floor, surprises = noise**2 + shrinkage, np.zeros(len(cells))
         whole = fit_rows(cells[fitted], floor)
         for block in blocks(trusted if cut_at is None else cut_at, rows if rows <= 20 else BLOCKS):
+            held_out = Windows(cells[block], windows.depths[block], windows.counts[block])
             others = fitted.copy()
             others[block] = False
             # With few rows, a start from the whole fit would leak the block into its own model.
             fit = fit_rows(cells[others], floor, whole if rows >= 8 * width else None)
-            surprises[block] = Detector(dim, fit.mean, fit.whitener).surprises(
-                Windows(*(part[block] for part in windows))
-            )
+            surprises[block] = Detector(dim, fit.mean, fit.whitener).surprises(held_out)
             if not shrinkage:
                 surprises[block] *= _inflation(rows, width) / _inflation(int(others.sum()), width)
         return Detector(dim, whole.mean, whole.whitener), surprises
@@ -87,7 +86,7 @@ def blocks(counted: Bools, count: int) -> list[slice]:
 def thinned(trusted: Bools, width: int) -> Bools:
     """No more of the trusted rows than a covariance needs. Their neighbours would add little."""
     share = max(_MOST_FITTED_ROWS, 30 * width) / trusted.sum()
-    return trusted & (np.random.default_rng(0).random(len(trusted)) < share)
+    return np.asarray(trusted & (np.random.default_rng(0).random(len(trusted)) < share))
 
 
 def shrinkage_for(rows: int, width: int) -> float:

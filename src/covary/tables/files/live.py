@@ -18,7 +18,7 @@ from covary.tables.files import streams
 from covary.tables.files.codes import is_far, is_usual, without
 from covary.tables.files.extents import NO_RANGE, Range, widened
 from covary.tables.files.layout import Layout, find_layout
-from covary.tables.files.options import Options
+from covary.tables.files.options import Options, matching
 from covary.tables.files.plan import Survey
 from covary.tables.files.text_table import TextTable
 from covary.tables.names import as_names
@@ -66,13 +66,19 @@ def _frames(chunks: Iterator[bytes], options: Options, name: str) -> Iterator[pl
 
 
 def _for_layout(options: Options, layout: Layout) -> Options:
-    """When only one side has names, columns go by position, and the caller matches them."""
+    """When only one side has names, columns go by position, and the caller matches them. It also
+    deals with any wanted columns that the stream lacks.
+    """
     wanted = () if options.columns is None else as_names(options.columns)
     numbered = all(isinstance(name, int) for name in wanted)
     by_position = numbered == (layout.header is not None)
     if by_position and layout.kinds.count("number") >= len(wanted):
         return replace(options, columns=None)
-    return options
+    present = []
+    for name in wanted:
+        with suppress(ColumnError):
+            present += matching([name], layout.names)
+    return replace(options, columns=present) if present else options
 
 
 def _arrived(stream: Any, size: int) -> bytes:

@@ -245,6 +245,15 @@ def test_wide_tables(rng, rows, dim, memory):
     assert 0.92 < coverage(filled, truth) < 0.98
 
 
+@pytest.mark.parametrize(("rows", "share", "length"), [(9, 0.9, 1), (20, 0.5, 10), (40, 0.5, 10)])
+def test_short_series_that_are_mostly_gaps_do_not_explode(rng, rows, share, length):
+    for _ in range(4):
+        truth = np.column_stack([sensors(rng, rows, 8), np.arange(rows), np.sin(np.arange(rows))])
+        table = holes(rng, truth, share, length)
+        table[:2], table[:, 8] = truth[:2], truth[:, 8]
+        assert np.abs(covary.fill(table).values).max() < 10 * np.abs(truth).max()
+
+
 def test_tiny_tables():
     assert covary.fill([1, np.nan, 3]).values[1] == pytest.approx(2)
     assert covary.fill([1, 2, np.nan, 4, 5, 6, 7, 8]).values[2] == pytest.approx(3, abs=0.25)

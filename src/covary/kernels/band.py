@@ -143,8 +143,8 @@ def _invert(band: Floats, start: Ints, width: Ints, fresh: Ints, partial: Floats
             store(sums + 8 * (j + 1), splat(0.0))
         for j in range(1, width[i]):
             entry, below, count = band[u(line + j)], base + 8 * start[u(i + j)], width[i] - j
-            total = partial[u(j)] + _dot(below, base + 8 * (line + j), count)
-            _add_multiple(sums + 8 * j, below, entry, count)
+            total = partial[u(j)]
+            total += _dot_and_add(below, base + 8 * (line + j), sums + 8 * j, entry, count)
             quadratic += entry * total
             band[u(line + j)] = -reciprocal * total
         band[line] = reciprocal * (1 + reciprocal * quadratic)
@@ -152,15 +152,21 @@ def _invert(band: Floats, start: Ints, width: Ints, fresh: Ints, partial: Floats
 
 @inlined
 def _add_multiple(target: int, source: int, factor: float, count: int) -> None:
-    for at in range(0, 8 * count, VECTOR_BYTES):
+    at = 0
+    while at < 8 * count:
         store(target + at, multiply_add(splat(factor), load(source + at), load(target + at)))
+        at += VECTOR_BYTES
 
 
 @inlined
-def _dot(first: int, second: int, count: int) -> float:
-    sums = splat(0.0)
-    for at in range(0, 8 * count, VECTOR_BYTES):
-        sums = multiply_add(load(first + at), load(second + at), sums)
+def _dot_and_add(source: int, other: int, target: int, factor: float, count: int) -> float:
+    """`_add_multiple`, which on its way takes the dot product of `source` and `other`."""
+    at, sums = 0, splat(0.0)
+    while at < 8 * count:
+        entries = load(source + at)
+        sums = multiply_add(entries, load(other + at), sums)
+        store(target + at, multiply_add(splat(factor), entries, load(target + at)))
+        at += VECTOR_BYTES
     return float(simd.total(sums))
 
 

@@ -17,6 +17,8 @@ IMAGINARY_ROWS = 1.5
 """For each cell of a window: the strength of the prior."""
 LEAST_VARIANCE = 1e-9
 """Of a standardised column given the others: what an exact dependence is rounded up to."""
+MOST_VARIANCE = 100
+"""Past this, EM is feeding on its own guesses, as it can in a tiny table that is mostly gaps."""
 SAME_ROW_WEIGHT = 0.04
 """One-step errors add up over a long gap, so each row is also drawn weakly to the same-row fit."""
 DIFFICULTIES = 10
@@ -106,8 +108,10 @@ class Autoregression:
         unexplained = np.ones(dim)
         for step in range(1, MOST_STEPS + 1):
             mean, cov = series.moments(chosen)
-            before = unexplained
-            cov, unexplained = _shrink(cov + spread / chosen.sum(), chosen.sum(), unexplained)
+            cov, before = cov + spread / chosen.sum(), unexplained
+            if step > 1 and cov.diagonal().max() > MOST_VARIANCE:
+                break
+            cov, unexplained = _shrink(cov, chosen.sum(), unexplained)
             model = cls.from_moments(mean, cov, dim)
             if not missing.any() or (step >= steps and (unexplained > 0.6 * before).all()):
                 break
@@ -123,6 +127,8 @@ class Autoregression:
             matrix[:, -size:] = dtrtri(np.linalg.cholesky(cov[-size:, -size:]), lower=True)[0][
                 -dim:
             ]
+        if len(filters) > 1:
+            filters[-1] = _damped(filters[-1])
         precisions = filters.transpose(0, 2, 1) @ filters
         if len(filters) > 1:
             # Only what ties the columns together: a lone column is not drawn to its mean.
@@ -217,6 +223,20 @@ def _shrink(cov: Floats, count: int, unexplained: Floats) -> tuple[Floats, Float
         shrunk = (1 - weight) * cov + weight * alone * unexplained[column] + floor
         unexplained = (precision_alone / _last_precisions(shrunk, dim)).clip(max=1)
     return shrunk, unexplained
+
+
+def _damped(matrix: Floats) -> Floats:
+    """The filter, changed if need be so that it cannot explode, as one from few rows may."""
+    dim, size = matrix.shape
+    power = np.eye(size - dim, k=dim)
+    power[-dim:] = -dtrtri(matrix[:, -dim:], lower=True)[0] @ matrix[:, :-dim]
+    log_radius = 0.0  # By Gelfand's formula, which is quicker than eigenvalues.
+    for squarings in range(20):
+        norm = np.linalg.norm(power) + 1e-300
+        log_radius += math.log(norm) / 2**squarings
+        power = (power / norm) @ (power / norm)
+    ages = np.arange(size)[::-1] // dim
+    return matrix * np.exp(-ages * log_radius) if log_radius > 1e-4 else matrix
 
 
 def _last_precisions(cov: Floats, count: int) -> Floats:

@@ -13,7 +13,8 @@ from covary.typing import Bools, Floats, Ints
 
 LEVEL = 0.95
 NORMAL_QUANTILE = 1.96
-ENOUGH_RUNS = 450
+FEWEST_RUNS = 30
+ENOUGH_RUNS = 400
 HIDDEN_SHARE = 0.12
 MOST_HIDDEN_SHARE = 0.2
 
@@ -46,11 +47,12 @@ class Trial(NamedTuple):
         A cell counts as covered only by an interval that was sized on other rows.
         """
         fold = self.row * 8 // (self.row.max(initial=0) + 1) % 2 == 0
+        halves = [np.flatnonzero(own) for own in (fold, ~fold)]
         covered = np.empty(len(fold))
-        for own in (fold, ~fold):
-            others = Trial(*(field.compress(~own, axis=-1) for field in self))
-            half = self.std * Calibration.fit(others, dim).multiples(self.traits)
-            np.copyto(covered, np.abs(self.error) <= half, where=own)
+        for own, other in (halves, halves[::-1]):
+            calibration = Calibration.fit(Trial(*(field.take(other, -1) for field in self)), dim)
+            half = self.std[own] * calibration.multiples(self.traits.take(own, 1))
+            covered[own] = np.abs(self.error[own]) <= half
         terms = None, covered, self.error**2, self.baseline_error**2
         return np.array([np.bincount(self.traits[0], each, dim) for each in terms], float)
 
@@ -119,9 +121,17 @@ class Calibration:
             sums = np.bincount(trait, tamed / tamed.mean(), len(factor))
             factor[:] = np.sqrt((sums + prior) / (counts + prior))
             squares /= factor[trait] ** 2
-        level = min(LEVEL * (1 + 2 / runs), 1)
-        widest = typical * np.sqrt(_quantile(squares, level))
-        factors[0] *= widest if level < 1 else max(widest, NORMAL_QUANTILE)
+        factors[0] *= typical
+        for outage in (0, 1):
+            own = traits[1] == outage
+            count = trial.starts_run[own].sum() / dim**outage  # All columns share an outage.
+            if count < FEWEST_RUNS:
+                own, count = np.ones_like(own), runs
+            # The factors were fitted to these same cells, so aim half a standard error higher.
+            level = LEVEL + 0.5 * math.sqrt(LEVEL * (1 - LEVEL) / count)
+            factors[1, outage] *= math.sqrt(_quantile(squares[own], min(level, 1)))
+        if runs < FEWEST_RUNS:
+            factors[0] = factors[0].clip(NORMAL_QUANTILE)
         return cls(factors)
 
     def multiples(self, traits: Ints) -> Floats:

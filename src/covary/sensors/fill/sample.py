@@ -108,7 +108,8 @@ def useful_lags(values: Floats, breaks: Bools) -> int:
     roughness = np.mean(bends**2) / 6 if len(bends) > 1 else np.nan  # It is 1 for noise.
     if LAGS * values.shape[1] > WIDEST_WINDOW and roughness > 0.5:
         return 0  # A wide table gains more from larger groups than from weak lags.
-    short_and_smooth = len(values) <= 64 and roughness < 0.15  # Too few rows to prove anything.
+    # Few rows prove no correlation, but may be smoother than noise would be by chance.
+    short_and_smooth = len(values) <= 64 and roughness < min(len(values) / 50, 0.5)
     if not (short_and_smooth or timeline.is_serial(values[:512]) or timeline.is_serial(values)):
         return 0
     lengths = np.diff(np.flatnonzero(breaks), append=len(breaks))

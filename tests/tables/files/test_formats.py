@@ -4,6 +4,7 @@ import io
 import os
 import pickle
 import sys
+import threading
 import zipfile
 from datetime import datetime, time, timedelta
 
@@ -15,7 +16,7 @@ from polars.testing import assert_frame_equal
 
 import covary
 from covary.errors import ColumnError, CovaryError, FileError, LimitError
-from covary.tables.files import cleaned, follow, source, write
+from covary.tables.files import cleaned, follow, source, streams, write
 
 SUFFIXES = [".csv", ".tsv", ".csv.gz", ".xlsx", ".parquet", ".arrow"]
 
@@ -114,6 +115,24 @@ def test_glob_joins_files_in_natural_order(tmp_path, saved):
         covary.scan(tmp_path / "day*.csv")
     with pytest.raises(FileError, match="no file"):
         covary.scan(tmp_path / "night*.csv")
+
+
+def test_an_abandoned_pass_does_not_wait_for_its_thread():
+    """The garbage collector may close it while holding a lock that the thread needs."""
+    started, released, finished = threading.Event(), threading.Event(), threading.Event()
+
+    def items():
+        yield 1
+        started.set()
+        released.wait(10)
+        finished.set()
+
+    ahead = streams.read_ahead(items())
+    assert next(ahead) == 1
+    started.wait()
+    ahead.close()
+    assert not finished.is_set()
+    released.set()
 
 
 def test_standard_input(monkeypatch):

@@ -102,11 +102,13 @@ def file_chunks(stream: IO[bytes], name: str) -> Iterator[tuple[bytes, bool]]:
 
 def read_ahead(items: Iterator[T]) -> Iterator[T]:
     """The same items, each made on another thread while the one before is in use."""
-    with ThreadPoolExecutor(1, "covary-reader") as pool:
+    # The thread ends when the pool is collected. Joining it here could deadlock, because the
+    # garbage collector closes an abandoned generator at any point, even inside `threading`.
+    pool = ThreadPoolExecutor(1, "covary-reader")
+    coming = pool.submit(next, items, None)
+    while (item := coming.result()) is not None:
         coming = pool.submit(next, items, None)
-        while (item := coming.result()) is not None:
-            coming = pool.submit(next, items, None)
-            yield item
+        yield item
 
 
 def count(chunk: Text, character: bytes) -> int:

@@ -65,6 +65,12 @@ def test_false_alarms_come_at_the_promised_rate(memory, gaps, rng):
     assert 0.004 < fitted.check(values[6000:]).alarm.mean() < 0.03
 
 
+def test_random_walks_keep_the_promise(rng):
+    for _ in range(4):
+        walks = rng.standard_normal((3000, 12)).cumsum(axis=0)
+        assert Monitor.fit(walks[:1000]).check(walks[1000:]).alarm.mean() < 0.04
+
+
 def test_a_limit_past_the_held_out_scores_flags_no_clean_row():
     values = np.random.RandomState(1).standard_normal((100, 2))
     assert not Monitor.fit(values, false_alarm=0.01 / 100).check(values).alarm.any()

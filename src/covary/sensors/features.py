@@ -16,6 +16,7 @@ HISTORY = MOST_LAGS + 1
 """The earlier rows that a window may need: its lags, and one more to take a change from."""
 
 _FEWEST_EFFECTIVE_ROWS = 10
+_ENOUGH_EFFECTIVE_ROWS = 20
 _ROWS_PER_CELL = 2.5
 _MOST_CELLS = 640
 
@@ -63,7 +64,7 @@ class Features:
         if serial:
             changes = np.diff(series, axis=0, prepend=np.nan)
             changes[timeline.breaks(times, step)] = np.nan
-            differenced = timeline.effective_rows(standardised) < _FEWEST_EFFECTIVE_ROWS
+            differenced = _wandering(standardised)
             differenced &= ~habits.resting[columns] & ((np.abs(changes) > 0).sum(axis=0) > 1)
             series = np.where(differenced, changes, series)
             cells = min(trusted.sum() / _ROWS_PER_CELL, _MOST_CELLS)
@@ -96,3 +97,14 @@ class Features:
         sources = self.columns, self.drivers, self.effects, self.differenced
         build_windows(values, stamps, reach, *sources, self.centre, self.gain, *windows, fresh)
         return windows, fresh
+
+
+def _wandering(series: Floats) -> Bools:
+    """The columns with few effective rows. One random walk in twelve seems to have ten or more, so
+    those with under twenty must also be shown to return to their mean.
+    """
+    effective = timeline.effective_rows(series)
+    wandering = effective < _FEWEST_EFFECTIVE_ROWS
+    for j in np.flatnonzero(~wandering & (effective < _ENOUGH_EFFECTIVE_ROWS)):
+        wandering[j] = not timeline.reverts_to_mean(series[:, j])
+    return wandering

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from covary.errors import ParameterError
 from covary.tables import Block, Table, sources
@@ -18,6 +19,9 @@ _MOST_SORTED_CELLS = 1 << 25
 _MOST_SPECTRUM_ROWS = 4096
 _FEWEST_STRETCHES = 10
 _STRETCH_ROWS = 2_000
+_TESTED_LAGS = 12
+_PLAIN_CRITICAL = 25  # Passed by under 1% of random walks, as is the next.
+_AUGMENTED_CRITICAL = -3.43
 _SEPARATORS = 3
 _TIME = "covary.time"
 _EPOCH = datetime(1970, 1, 1)
@@ -163,6 +167,24 @@ def effective_rows(values: Floats) -> Floats:
     kept = np.logical_and.accumulate(sums > 0, axis=1)
     lengths = 2 * (sums * kept).sum(axis=1) / np.maximum(sums[:, 0], 1e-300) - 1
     return np.asarray((~np.isnan(values)).sum(axis=0) / run / np.maximum(lengths, 1))
+
+
+def reverts_to_mean(series: Floats) -> bool:
+    """Whether either Dickey-Fuller test, of n (1 - correlation) or the augmented one, rules out a
+    random walk.
+    """
+    series = series[~np.isnan(series)]
+    if (np.diff(series) ** 2).sum() > 2 * _PLAIN_CRITICAL * series.var():
+        return True
+    if len(series) < 4 * _TESTED_LAGS:
+        return False
+    changes = sliding_window_view(np.diff(series), _TESTED_LAGS + 1)
+    level = series[_TESTED_LAGS:-1] - series.mean()
+    terms = np.column_stack([level, changes[:, :-1], np.ones(len(level))])
+    inverse = np.linalg.pinv(terms.T @ terms)
+    slopes = inverse @ (changes[:, -1] @ terms)
+    error = np.sqrt(inverse[0, 0] * np.mean((changes[:, -1] - terms @ slopes) ** 2))
+    return bool(slopes[0] < _AUGMENTED_CRITICAL * error)
 
 
 def _centred(values: Floats) -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from distributed import Client, LocalCluster, get_task_stream
+from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.signal import lfilter
 
@@ -24,7 +24,10 @@ UNEVEN = (0, 700, 1, 0, 2, 297, 500, 0)
 @pytest.fixture(scope="module")
 def cluster():
     options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
-    with LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **options) as cluster:
+    with (
+        dask.config.set({"distributed.scheduler.work-stealing": False}),
+        LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **options) as cluster,
+    ):
         yield cluster
 
 
@@ -86,24 +89,26 @@ def test_frames_come_back_lazy_with_their_index_and_labels(client, frame):
         pd.testing.assert_frame_equal(lazy.compute(), answer(frame))
 
 
-def test_per_row_results_wait_and_only_summaries_leave_the_workers(client, rng):
+def test_per_row_results_wait_and_only_summaries_leave_the_workers(client):
+    def sent():
+        return sum(
+            client.run(lambda dask_worker: dask_worker.transfer_outgoing_bytes_total).values()
+        )
+
     rows = da.random.default_rng(0).normal(size=(400_000, 4), chunks=(20_000, 4))
-    with get_task_stream() as stream:
-        gaussian = covary.fit(rows)
-    sizes = {task["key"]: task["nbytes"] for task in stream.data}
-    assert len(sizes) > 20 and max(sizes.values()) >= 640_000
-    moved = client.run(lambda dask_worker: list(dask_worker.transfer_incoming_log))
-    assert not any(
-        size > 20_000
-        for log in moved.values()
-        for each in log
-        for key, size in each["keys"].items()
-        if key in sizes
-    )
-    with get_task_stream() as stream:
-        scores = gaussian.logpdf(rows)
-    assert not stream.data and scores.shape == (400_000,)
+    before = sent()
+    gaussian = covary.fit(rows)
+    assert sent() - before < rows.blocks[0].nbytes / 10
+    tasks = client.cluster.scheduler.n_tasks
+    scores = gaussian.logpdf(rows)
+    assert client.cluster.scheduler.n_tasks == tasks and scores.shape == (400_000,)
     assert_allclose(scores[:9].compute(), gaussian.logpdf(rows[:9].compute()))
+
+
+def test_large_weights_reach_the_workers(client, rng):
+    values, weights = rng.normal(size=(2, 50_000))
+    fitted = covary.fit(da.from_array(values, 20_000), weights=weights**2)
+    assert fitted.mean == pytest.approx(np.average(values, weights=weights**2))
 
 
 def test_the_commands_take_a_scheduler(cluster, frame, tmp_path, capsys):

@@ -24,6 +24,7 @@ from covary.typing import FilePath, Floats, Ints, Name
 try:
     import dask
     import distributed
+    from cloudpickle import dumps
     from dask.delayed import Delayed
     from dask.optimization import cull
     from dask.task_spec import DataNode, Task, TaskRef
@@ -34,6 +35,7 @@ T = TypeVar("T")
 
 FAN_IN = 8
 """How many results one task merges."""
+INLINE_BYTES = 1 << 18
 WAVE = 16
 """How many partitions' results come back together, when every one of them is wanted."""
 KEPT_CELLS = 1 << 24
@@ -54,13 +56,14 @@ class Parts:
         return cls(tasks, [each.key for each in collections])
 
     def then(self, function: Callable[..., Any], arguments: Iterable[Iterable[Any]]) -> "Parts":
-        """A call for each list of arguments. The function is sent once, however large it is."""
+        """A call for each list of arguments."""
         name = f"covary-{uuid.uuid4().hex}"
-        tasks = {
-            (name, number): Task((name, number), operator.call, TaskRef(name), *each)
-            for number, each in enumerate(arguments)
-        }
-        return Parts(self.graph | tasks | {name: DataNode(name, function)}, list(tasks))
+        # A large function is sent once. A small one goes with each task, which then has no other
+        # input to draw it away from the worker that holds its rows.
+        shared = {name: DataNode(name, function)} if len(dumps(function)) > INLINE_BYTES else {}
+        call = (operator.call, TaskRef(name)) if shared else (function,)
+        tasks = {(name, i): Task((name, i), *call, *each) for i, each in enumerate(arguments)}
+        return Parts(self.graph | tasks | shared, list(tasks))
 
     def each(self, function: Callable[[Any], Any]) -> "Parts":
         return self.then(function, ([TaskRef(key)] for key in self.keys))

@@ -181,7 +181,7 @@ class Autoregression:
         )
         if self.lags and known.any():  # An outage is as rough as its two ends.
             ratio[~known] = np.interp(np.flatnonzero(~known), np.flatnonzero(known), ratio[known])
-        return ratio.take(series.row)
+        return np.asarray(ratio[series.row])
 
 
 def _informative(values: Floats, counted: Bools, missing: Floats) -> Bools:

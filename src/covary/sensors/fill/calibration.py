@@ -50,7 +50,7 @@ class Trial(NamedTuple):
         halves = [np.flatnonzero(own) for own in (fold, ~fold)]
         covered = np.empty(len(fold))
         for own, other in (halves, halves[::-1]):
-            calibration = Calibration.fit(Trial(*(field.take(other, -1) for field in self)), dim)
+            calibration = Calibration.fit(Trial._make(field.take(other, -1) for field in self), dim)
             half = self.std[own] * calibration.multiples(self.traits.take(own, 1))
             covered[own] = np.abs(self.error[own]) <= half
         terms = None, covered, self.error**2, self.baseline_error**2

@@ -18,7 +18,7 @@ def fill(
     file: TableFile,
     reader: Reader,
     out: Annotated[Path, typer.Option("-o", "--out", help="The table with its gaps filled.")],
-    cells: Annotated[
+    cells_out: Annotated[
         Path | None,
         typer.Option(
             help="The list of filled cells, with their 95% intervals. "
@@ -33,20 +33,25 @@ def fill(
     from covary.tables.files.writing import format_of
 
     piped = str(out) == "-"
-    if cells is None and not piped:
-        suffix = "".join(out.suffixes[-2:]) if out.suffix == ".gz" else out.suffix
-        kind = suffix if suffix in (".parquet", ".arrow") else ".csv"
-        cells = out.parent / f"{out.name.removesuffix(suffix)}.cells{kind}"
-    if cells and cells.resolve() == out.resolve():
-        raise ParameterError(f"--cells and --out are both {out}; name two files")
-    for path in filter(None, (out, cells)):
+    if cells_out is None and not piped:
+        cells_out = _beside(out)
+    if cells_out and cells_out.resolve() == out.resolve():
+        raise ParameterError(f"--cells-out and --out are both {out}; name two files")
+    for path in filter(None, (out, cells_out)):
         format_of(path)
         output.guard(path, file, overwrite=overwrite)
-    filled = filling.fill(reader.scan(file), out=out, cells_out=cells)
+    filled = filling.fill(reader.scan(file), out=out, cells_out=cells_out)
     with redirect_stdout(sys.stderr if piped else sys.stdout):
         _show(filled, as_json)
-    if cells:
-        output.note(f"Wrote {out}. {cells} lists the filled cells and their intervals.")
+    if cells_out:
+        output.note(f"Wrote {out}. {cells_out} lists the filled cells and their intervals.")
+
+
+def _beside(out: Path) -> Path:
+    """The default place for the list of filled cells."""
+    suffix = "".join(out.suffixes[-2:]) if out.suffix == ".gz" else out.suffix
+    kind = suffix if suffix in (".parquet", ".arrow") else ".csv"
+    return out.parent / f"{out.name.removesuffix(suffix)}.cells{kind}"
 
 
 def _show(filled: "Filled", as_json: bool) -> None:

@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+from scipy.sparse import csr_array
 
 import covary
 from benchmarks.race import Contest, correlated_rows, race
@@ -68,6 +69,18 @@ def large(**shape):
             "sklearn ARPACK": scikit_learn(table, 10, "arpack"),
             "sklearn default": scikit_learn(table, 10, "auto"),
         },
+    )
+
+
+@race("PCA of a sparse 50k x 5k, k = 10", 2, rows=50_000, dim=5000)
+def of_sparse(rows, dim):
+    """Forty entries a row, in columns of unequal popularity, as words are."""
+    rng, count = np.random.default_rng(0), 40 * rows
+    places = rng.integers(rows, size=count), (dim * rng.random(count) ** 2).astype(int)
+    matrix = csr_array((rng.exponential(size=count), places), shape=(rows, dim))
+    return Contest(
+        lambda: covary.pca(matrix, 10).variances,
+        {"sklearn ARPACK": scikit_learn(matrix, 10, "arpack")},
     )
 
 

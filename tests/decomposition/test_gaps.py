@@ -52,6 +52,18 @@ def test_wide_gaps_do_not_shrink_the_variances(components, standardize, rng):
     assert np.linalg.norm(ours - theirs) < 0.02 * np.linalg.norm(theirs)  # Means would lose 20%.
 
 
+@pytest.mark.parametrize("shape", [(100, 400), (330, 300)])
+@pytest.mark.parametrize("components", [0.9, None])
+def test_many_real_components_keep_their_variance_in_spite_of_gaps(shape, components, rng):
+    whole = rng.standard_normal((shape[0], 16)) @ rng.standard_normal((16, shape[1]))
+    whole += rng.standard_normal(shape)
+    values = np.where(rng.random(shape) < 0.3, np.nan, whole)
+    found, expected = covary.pca(values, components), covary.pca(whole, components)
+    assert len(found.variances) == len(expected.variances)
+    assert_allclose(found.variances[:16], expected.variances[:16], rtol=0.05)
+    assert_allclose(found.variances[16:].sum(), expected.variances[16:].sum(), rtol=0.1)
+
+
 def test_a_model_without_noise_scores_gaps_by_least_squares(rng):
     model, row = covary.pca(rng.standard_normal((5, 60))), rng.standard_normal(60)
     row[:9] = np.nan

@@ -131,6 +131,31 @@ def test_every_layout(route, convert, rng):
     assert_matches_svd(route(as_table(convert(values)), 4, False), values)
 
 
+@pytest.mark.parametrize("dim", [1, 30])
+def test_integers_that_share_their_memory(dim):
+    values = np.broadcast_to(np.arange(50)[:, None], (50, dim))
+    assert_allclose(
+        large.fit(as_table(values), 1, False).variances, dim * np.var(range(50), ddof=1)
+    )
+
+
+@routes
+@pytest.mark.parametrize(("unit", "word"), [(1e-170, "small"), (1e160, "large")])
+@pytest.mark.parametrize("standardize", [False, True])
+def test_units_that_cannot_be_squared_are_refused(route, unit, word, standardize, rng):
+    table = as_table(unit * rng.standard_normal((12, 150)))
+    with pytest.raises(DataError, match=f"too {word} to square"):
+        route(table, 2, standardize) or covary.pca(table, 2, standardize=standardize)
+
+
+@pytest.mark.parametrize("shape", [(700, 400), (400, 700)])
+def test_a_sparse_matrix_in_several_parts(shape, rng, monkeypatch):
+    monkeypatch.setattr(sparse, "_PART_ENTRIES", 1000)
+    values = rng.exponential(size=shape) * (rng.random(shape) < 0.2)
+    values[:9] = values[-9:] = 0
+    assert_matches_svd(covary.pca(csr_array(values), 3), values)
+
+
 @pytest.mark.parametrize("shape", [(40, 5000), (1000, 900)])
 def test_the_public_call_at_shapes_past_moments(shape, rng):
     values = with_spectrum(rng, *shape, 0.8 ** np.arange(30))

@@ -11,6 +11,8 @@ from covary.typing import Floats
 
 MAX_COMPONENT_CELLS = 1 << 28
 
+_TIE = 1e-6  # Entries this close in size could change places through rounding alone.
+
 
 @dataclass(frozen=True)
 class Choice:
@@ -47,30 +49,33 @@ class Choice:
         short = np.cumsum(variances) < (self.share - 1e-13) * total
         return min(int(short.sum()) + 1, self.count)
 
-    def check_size(self, length: int) -> None:
-        if self.count * length > MAX_COMPONENT_CELLS:
-            raise LimitError(
-                f"{self.count:,} components of length {length:,} are more than the limit of "
-                f"{MAX_COMPONENT_CELLS:,} numbers; ask for fewer components"
-            )
-
     def search(
         self, multiply: Multiply, dim: int, total: float, width: int, tolerance: float = 1e-10
     ) -> tuple[Floats, Floats]:
         """The chosen eigenpairs of a matrix whose trace is `total`, from its products."""
         count = self.count if self.share is None else min(width, self.count)
         while True:
-            Choice(count).check_size(dim)
+            check_size(count, dim)
             values, vectors = leading_eigenpairs(multiply, dim, count, width, tolerance)
-            if (kept := self.among(values, total)) <= count or not values[-1]:
+            kept = self.among(values, total)
+            if kept <= count or values[-1] == 0:
                 return values[:kept], vectors[:kept]
             # No later eigenvalue exceeds the last one, so at least this many more are needed.
             lacking = ((self.share or 1) * total - values.sum()) / values[-1]
             count = int(min(2 * (count + lacking), self.count))
 
 
+def check_size(count: int, length: int) -> None:
+    if count * length > MAX_COMPONENT_CELLS:
+        raise LimitError(
+            f"{count:,} components of length {length:,} are more than the limit of "
+            f"{MAX_COMPONENT_CELLS:,} numbers; ask for fewer components"
+        )
+
+
 def with_fixed_signs(vectors: Floats) -> Floats:
     """Turn each row so that its largest entry is positive; the first of them, if several tie."""
     sizes = np.abs(vectors)
-    first = np.argmax(sizes >= (1 - 1e-6) * sizes.max(axis=1, keepdims=True), axis=1)
-    return np.where(vectors[np.arange(len(vectors)), first] < 0, -1.0, 1.0)[:, None] * vectors
+    first = np.argmax(sizes >= (1 - _TIE) * sizes.max(axis=1, keepdims=True), axis=1)
+    leading = vectors[np.arange(len(vectors)), first]
+    return np.where(leading < 0, -1.0, 1.0)[:, None] * vectors

@@ -18,7 +18,8 @@ def fit(table: Table, components: float | None, standardize: bool) -> PCA | None
     """None if there are gaps."""
     from covary.kernels.thin import WIDTH, scatter_product
 
-    choice, columns = Choice.of(components, table.rows, table.dim), ColumnMoments.of(table)
+    choice = Choice.of(components, table.rows, table.dim)
+    columns = ColumnMoments.of(table)
     mean, freedom = columns.mean, divisor(columns.weight.max())
     scale = scales(columns.scatter / freedom, standardize)
     diagonal = columns.scatter / (freedom * scale**2)
@@ -28,7 +29,8 @@ def fit(table: Table, components: float | None, standardize: bool) -> PCA | None
             block, weights = counted(block)
             return scatter_product(block.cells, weights, mean, vectors / scale)
 
-        if np.isnan(image := table.reduce(product)).any():
+        image = table.reduce(product)
+        if np.isnan(image).any():
             raise _GapError
         return image / (freedom * scale)
 
@@ -42,5 +44,8 @@ def fit(table: Table, components: float | None, standardize: bool) -> PCA | None
 
 def residual_variance(diagonal: Floats, variances: Floats, axes: Floats) -> float:
     """Summed column by column, so that one in huge units does not swamp the others' share."""
+    if variances[-1] == 0:
+        return 0.0
     left = diagonal - variances @ axes**2
-    return max(left[np.abs(left) > 1e-10 * diagonal].sum(), 0.0) if variances[-1] else 0.0
+    beyond_rounding = np.abs(left) > 1e-10 * diagonal
+    return max(float(left[beyond_rounding].sum()), 0.0)

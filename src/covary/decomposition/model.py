@@ -71,7 +71,8 @@ class PCA(Explained, Saved):
     def truncated(self, components: float) -> Self:
         """The same PCA with fewer components: a count, or a share of the variance."""
         choice = Choice.of(components, np.inf, len(self.columns))
-        if (count := choice.among(self.variances, self.total_variance)) > len(self.variances):
+        count = choice.among(self.variances, self.total_variance)
+        if count > len(self.variances):
             raise ParameterError(f"this PCA has only {len(self.variances)} components; fit more")
         rest = self.residual_variance + self.variances[count:].sum()
         kept = self.components[:count], self.variances[:count]
@@ -80,9 +81,9 @@ class PCA(Explained, Saved):
     def transform(self, rows: Data, whiten: bool = False) -> Floats:
         """The scores ((row - mean) / scale) V', as an array. `whiten` gives them unit variance."""
         table, single = rows_for(rows, self.columns)
-        if is_sparse(rows) and np.isfinite((matrix := rows.tocsr()).data).all():
+        if is_sparse(rows) and np.isfinite(rows.tocsr().data).all():
             weights = (self.components / self.scale).T
-            scores = matrix @ weights - self.mean @ weights
+            scores = rows @ weights - self.mean @ weights
         else:
             scores = table.per_row(self._scores)
         if whiten:
@@ -99,7 +100,12 @@ class PCA(Explained, Saved):
         """mean + scale * (scores V), as an array. `whiten` says that the scores were whitened."""
         factors = np.sqrt(self.variances) if whiten else 1.0
         table, single = rows_for(scores, self.names)
-        rows = table.per_row(lambda block: self._rows(block.values * factors))
+
+        def restore(block: Block) -> Floats:
+            block.require_finite(self.names)
+            return self._rows(block.values * factors)
+
+        rows = table.per_row(restore)
         return rows[0] if single else rows
 
     def reconstruct(self, rows: Data, out: FilePath | None = None) -> Any:
@@ -166,7 +172,8 @@ class PCA(Explained, Saved):
         return residual
 
     def _q(self, block: Block) -> Floats:
-        step, sums = max(_CACHED_CELLS // len(self.columns), 32), np.empty(block.cells.rows)
+        step = max(_CACHED_CELLS // len(self.columns), 32)
+        sums = np.empty(block.cells.rows)
         for start in range(0, len(sums), step):
             residual = self._residual(block.between(start, min(start + step, len(sums))))
             residual[np.isnan(residual)] = 0

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from covary.decomposition import gappy, large, tall, wide
-from covary.decomposition.choice import Choice
+from covary.decomposition.choice import Choice, check_size
 from covary.decomposition.model import PCA, is_sparse
 from covary.errors import ParameterError
 from covary.moments import Moments
@@ -14,6 +14,7 @@ from covary.typing import Data
 _NARROW = 100  # Up to here the columns' moments are cheap, so the rows need not be counted first.
 _GRAM_SIDE = 800  # Up to here a Gram matrix costs no more than the passes of the Krylov solver,
 _SLOW_GRAM_SIDE = 4000  # and up to here if passes read a file, or their number is unknown.
+_SIDE_PER_COMPONENT = 25  # Each component that the Krylov solver must find moves that point.
 _WIDE_CELLS = 1 << 27  # The row Gram matrix needs the whole table in memory.
 
 
@@ -44,8 +45,8 @@ def _route(table: Table, components: float | None) -> Callable[..., PCA | None]:
     in_memory = table.source.file is None and table.source.rows is not None
     cheap = _GRAM_SIDE if in_memory and choice.share is None else _SLOW_GRAM_SIDE
     if choice.share is None:
-        choice.check_size(table.dim)
-        cheap += 25 * choice.count
+        check_size(choice.count, table.dim)
+        cheap += _SIDE_PER_COMPONENT * choice.count
     if side > cheap:
         return large.fit
     if side == table.dim:

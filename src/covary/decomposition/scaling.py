@@ -10,11 +10,9 @@ from covary.typing import Floats
 def counted(block: Block) -> tuple[Block, Floats]:
     """A block and its weights, without the rows of zero weight, whose values must not matter."""
     weights = np.ones(block.cells.rows) if block.weights is None else block.weights
-    return (
-        (block, weights)
-        if weights.all()
-        else (Block(block.values[weights > 0]), weights[weights > 0])
-    )
+    if weights.all():
+        return block, weights
+    return Block(block.values[weights > 0]), weights[weights > 0]
 
 
 def divisor(weight: float) -> float:
@@ -29,4 +27,6 @@ def divisor(weight: float) -> float:
 
 def scales(variances: Floats, standardize: bool) -> Floats:
     """What each column is divided by. A constant column stays as it is."""
-    return np.sqrt(np.where(standardize & (variances > 0), variances, 1))
+    if not standardize:
+        return np.ones(len(variances))
+    return np.sqrt(np.where(variances > 0, variances, 1))

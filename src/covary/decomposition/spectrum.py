@@ -11,6 +11,8 @@ from covary.errors import ConvergenceError
 from covary.threads import blas_for
 from covary.typing import Floats
 
+_GRADED = 1e-8  # A singular value below this share of the largest keeps half its digits at most.
+
 
 class Spectrum(NamedTuple):
     vectors: Floats
@@ -31,8 +33,10 @@ def of_gram(gram: Floats, choice: Choice, rank: int) -> Spectrum | None:
             values, vectors = np.linalg.eigh(gram)
     count = choice.among(values[::-1], total)
     values, vectors = values[::-1][:count], vectors.T[::-1][:count]
-    rest = total - values.sum() if count < rank else 0.0
-    smallest = min(values[-1], rest) if count < rank else values[-1]
+    rest, smallest = 0.0, values[-1]
+    if count < rank:
+        rest = total - values.sum()
+        smallest = min(smallest, rest)
     return Spectrum(vectors, values, rest) if smallest > RESOLVED * values[0] else None
 
 
@@ -44,13 +48,21 @@ def of_root(root: Floats, choice: Choice, exact_rank: bool) -> Spectrum:
     lacking = max(choice.count - len(root), 0)
     padded = np.pad(root, ((0, lacking), (0, 0)))
     vectors, lengths, _ = np.linalg.svd(padded.T, full_matrices=False)
-    if exact_rank and len(root) and lengths[len(root) - 1] < 1e-8 * lengths[0]:
-        # Columns in very different units. Jacobi rotations are slow, but indifferent to scale.
-        lengths, vectors, _, work, _, failed = scipy.linalg.lapack.dgejsv(padded.T, 2, 0, 3)
-        if failed:
-            raise ConvergenceError("the columns' units are too far apart; pass standardize=True")
-        lengths *= work[0] / work[1]
+    if exact_rank and len(root) and lengths[len(root) - 1] < _GRADED * lengths[0]:
+        vectors, lengths = _jacobi_svd(padded.T)
     values = lengths**2
-    values[len(root) if exact_rank else np.sum(values > NEGLIGIBLE * values[0]) :] = 0
+    rank = len(root) if exact_rank else np.sum(values > NEGLIGIBLE * values[0])
+    values[rank:] = 0
     count = choice.among(values, values.sum())
     return Spectrum(vectors.T[:count], values[:count], values[count:].sum())
+
+
+def _jacobi_svd(matrix: Floats) -> tuple[Floats, Floats]:
+    """Left vectors and singular values. It is slow, but indifferent to the units of the rows."""
+    # LAPACK's jobs by SciPy's numbers: pivot rows and columns, left vectors, no right vectors.
+    lengths, vectors, _, work, _, failed = scipy.linalg.lapack.dgejsv(
+        matrix, joba=2, jobu=0, jobv=3
+    )
+    if failed:
+        raise ConvergenceError("the columns' units are too far apart; pass standardize=True")
+    return vectors, lengths * (work[0] / work[1])

@@ -15,6 +15,8 @@ from covary.moments import Moments
 from covary.tables import Table
 
 _MOST_COLUMNS_WITH_GAPS = 1000
+_AMPLE_ROWS_PER_COLUMN = 10
+_FEW_COLUMNS = 100  # Up to here EM is cheap enough to try on a table that has barely enough rows.
 
 
 def fit(table: Table, components: float | None, standardize: bool) -> PCA | None:
@@ -41,10 +43,12 @@ def from_moments(moments: Moments, components: float | None, standardize: bool) 
 
 def _determines_covariance(moments: Moments, components: float | None) -> bool:
     rows = moments.count + moments.incomplete
-    if Choice.of(components, rows, moments.dim).count >= moments.dim - 1:
-        return rows > moments.dim
-    enough = moments.count > moments.dim or rows >= 10 * moments.dim
-    return enough and moments.dim <= _MOST_COLUMNS_WITH_GAPS
+    if moments.dim > _MOST_COLUMNS_WITH_GAPS:
+        return False
+    if moments.count > moments.dim or rows >= _AMPLE_ROWS_PER_COLUMN * moments.dim:
+        return True
+    needs_all = Choice.of(components, rows, moments.dim).count >= moments.dim - 1
+    return needs_all and moments.dim <= _FEW_COLUMNS and rows > moments.dim
 
 
 def _from_covariance(moments: Moments, components: float | None, standardize: bool) -> PCA | None:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from covary.kernels import simd
-from covary.kernels.cells import Cells
+from covary.kernels.cells import INTEGER, Cells
 from covary.kernels.jit import helper, kernel
 from covary.kernels.simd import LANES, VECTOR_BYTES
 from covary.kernels.tiles import load_tile, new_tile
@@ -21,24 +21,32 @@ WIDTH = 6 if LANES == 4 else 9
 _STRIP = 4 * LANES
 _FEW_ROWS = 16
 _MANY_ROWS = 256
+_LINES_AT_ONCE = 32
+_SPARE = 8  # A spare cache line keeps a tile's lines from falling in the same cache sets.
 
 
-def scatter_product(cells: Cells, weights: Floats | None, mean: Floats, vectors: Floats) -> Floats:
+def scatter_product(cells: Cells, weights: Floats, mean: Floats, vectors: Floats) -> Floats:
     """vectors (b, d) times the weighted sum of (row - mean)(row - mean)'."""
-    cells, count, dim = cells.readable(), len(vectors), cells.dim
-    layout, width = cells.layout(), count + -count % 3
-    weights = np.ones(cells.rows) if weights is None else np.array(weights)
-    by_row = bool((np.diff(layout, axis=0) == (layout[0, 2], 0, 0)).all())
-    # The spare cache line keeps a tile's lines from falling in the same cache sets.
-    padded = dim + -dim % _STRIP + 8
-    given, total = new_tile(width, padded)[:width], new_tile(width, padded)[:width]
+    cells = cells.readable()
+    layout = cells.layout()
+    weights, mean = np.array(weights), np.array(mean)  # One array type, so one compilation.
+    count, dim = vectors.shape
+    width = count + -count % 3  # The inner loops take three vectors at a time.
+    length = dim + -dim % _STRIP + _SPARE
+    given, total = new_tile(width, length)[:width], new_tile(width, length)[:width]
     given[:count, :dim] = vectors
-    if by_row:
-        _by_rows(layout, weights, np.array(mean), given, new_tile(_FEW_ROWS, padded), total)
+    if _rows_are_runs_of_floats(layout):
+        _by_rows(layout, weights, mean, given, new_tile(_FEW_ROWS, length), total)
     else:
-        tile, scores = new_tile(dim, _MANY_ROWS + 8), new_tile(width, _MANY_ROWS + 8)[:width]
-        _by_columns(layout, weights, np.array(mean), given.T.copy(), tile, scores, total)
+        tile = new_tile(dim, _MANY_ROWS + _SPARE)
+        scores = new_tile(width, _MANY_ROWS + _SPARE)[:width]
+        _by_columns(layout, weights, mean, given.T.copy(), tile, scores, total)
     return total[:count, :dim]
+
+
+def _rows_are_runs_of_floats(layout: Ints) -> bool:
+    size = layout[0, 2]
+    return bool(size != INTEGER and (np.diff(layout, axis=0) == (size, 0, 0)).all())
 
 
 @kernel
@@ -84,9 +92,10 @@ def _by_columns(
         count = min(_MANY_ROWS, len(weights) - first)
         load_tile(layout, first, count, mean, tile)
         scores.fill(0.0)
-        for line in range(0, dim, 32):
-            ahead, span = start + (line + 32) * tile.strides[0], 32 * tile.strides[0]
-            _add_sums(tile, line, min(32, dim - line), vectors, scores, ahead, span)
+        span = _LINES_AT_ONCE * tile.strides[0]
+        for line in range(0, dim, _LINES_AT_ONCE):
+            ahead = start + line * tile.strides[0] + span
+            _add_sums(tile, line, min(_LINES_AT_ONCE, dim - line), vectors, scores, ahead, span)
         for v in range(len(scores)):
             for i in range(_MANY_ROWS):
                 scores[v, i] = scores[v, i] * weights[first + i] if i < count else 0.0
@@ -107,7 +116,7 @@ def _add_dots(
         for v in range(0, len(vectors), 3):
             left = np.int64(tile.ctypes.data) + line * pitch, pitch, step
             right = np.int64(vectors.ctypes.data) + v * pitch, pitch, step
-            a, b, c = simd.four_by_three_vectors(left, right, (pitch - 64) // step, ahead)
+            a, b, c = simd.four_by_three_vectors(left, right, (pitch - 8 * _SPARE) // step, ahead)
             ahead += share
             sums = simd.sum_each(a), simd.sum_each(b), simd.sum_each(c)
             for down in range(4):
@@ -121,8 +130,8 @@ def _add_sums(
 ) -> None:
     """out[v] += factors[line, v] * tile[line], for `lines` lines from the `first`."""
     pitch, step, factor_pitch = tile.strides[0], np.int64(VECTOR_BYTES), factors.strides[0]
-    share = span // ((pitch - 64) // (4 * step) * (len(out) // 3))
-    for place in range(0, pitch - 64, 4 * step):
+    share = span // ((pitch - 8 * _SPARE) // (4 * step) * (len(out) // 3))
+    for place in range(0, pitch - 8 * _SPARE, 4 * step):
         for v in range(0, len(out), 3):
             left = np.int64(tile.ctypes.data) + first * pitch + place, step, pitch
             entry = np.int64(factors.ctypes.data) + first * factor_pitch + 8 * v

@@ -1,0 +1,167 @@
+"""Probabilistic PCA of a table with gaps, by parameter-expanded EM.
+
+A scaled row is factor @ z + offset + noise, with z standard normal.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from covary.decomposition.model import PCA
+from covary.decomposition.scaling import counted, divisor, scales
+from covary.errors import ConvergenceError
+from covary.estimate.acceleration import Anderson
+from covary.estimate.columns import ColumnMoments
+from covary.progress import track
+from covary.tables import Block, Table
+from covary.threads import single_threaded_blas
+from covary.typing import Floats
+
+_TOLERANCE = 1e-7
+_MOST_STEPS = 2000
+_LEAST_NOISE = 1e-10  # Of the smallest column's variance. Without noise the likelihood has no top.
+
+
+class _Parameters(NamedTuple):
+    factor: Floats
+    offset: Floats
+    noise: float
+
+
+@dataclass(frozen=True)
+class _Sums:
+    """Expected sums over rows, in terms of u = (z, 1): what regresses each column on u."""
+
+    grams: Floats
+    """For each column, u u' over the rows that have it."""
+    crosses: Floats
+    """For each column, its value times u."""
+    latent: Floats
+    """u u' over all the rows."""
+    squares: float
+    """The squared noise in the observed cells."""
+    deviance: float
+    """-2 log likelihood, less a constant."""
+
+    def __add__(self, other: "_Sums") -> "_Sums":
+        return _Sums(**{name: value + getattr(other, name) for name, value in vars(self).items()})
+
+
+class _Coordinates:
+    """Parameters as one vector for the solver, whose length is about one in any units."""
+
+    def __init__(self, variances: Floats, usual_noise: float) -> None:
+        self._units = (scales(variances, standardize=True) * np.sqrt(len(variances)))[:, None]
+        self._usual_noise = usual_noise
+        self._least_noise = _LEAST_NOISE * variances[variances > 0].min()
+
+    def pack(self, parameters: _Parameters) -> Floats:
+        by_column = np.column_stack([parameters.factor, parameters.offset]) / self._units
+        noise = max(parameters.noise, self._least_noise)
+        return np.append(by_column, np.log(noise / self._usual_noise))
+
+    def unpack(self, vector: Floats) -> _Parameters:
+        by_column = vector[:-1].reshape(len(self._units), -1) * self._units
+        noise = self._usual_noise * np.exp(vector[-1].clip(-200, 200))  # A leap may be wild.
+        return _Parameters(by_column[:, :-1], by_column[:, -1], max(noise, self._least_noise))
+
+
+def maximise(table: Table, spread: ColumnMoments, start: PCA, standardize: bool) -> PCA:
+    """The most likely model with as many components as `start`, the PCA with gaps at the means."""
+    if not start.residual_variance:
+        return start  # It reproduces every observed cell, so no likelihood is higher.
+    scale = scales(spread.variance, standardize)
+    coordinates = _Coordinates(spread.variance / scale**2, start.noise_variance)
+    rows = 0.0
+
+    def step(vector: Floats) -> tuple[Floats, float]:
+        nonlocal rows
+        sums = table.reduce(partial(_expect, spread.mean, scale, coordinates.unpack(vector)))
+        rows = sums.latent[-1, -1]
+        return coordinates.pack(_best_for(sums, spread.weight.sum())), sums.deviance
+
+    first = _Parameters(
+        start.components.T * np.sqrt(start.variances), np.zeros(table.dim), start.noise_variance
+    )
+    with single_threaded_blas():
+        factor, offset, noise = coordinates.unpack(_fixed_point(step, coordinates.pack(first)))
+
+    mean = spread.mean + scale * offset
+    axes, lengths, _ = np.linalg.svd(factor, full_matrices=False)
+    variances, rest = lengths**2 + noise, noise * (table.dim - len(lengths))
+    unbiased = rows / divisor(rows)
+    if standardize:  # Then the scales take the correction, and the variances stay.
+        scale = scales(spread.variance * unbiased, standardize)
+        return PCA(table.columns, mean, scale, axes.T, variances, rest)
+    return PCA(table.columns, mean, scale, axes.T, variances * unbiased, rest * unbiased)
+
+
+def _expect(origin: Floats, scale: Floats, parameters: _Parameters, block: Block) -> _Sums:
+    """The E-step: each row's z is Gaussian, given the cells that it has."""
+    factor, offset, noise = parameters
+    dim, rank = factor.shape
+    block, weights = counted(block)
+    values = (block.values - origin) / scale
+    gaps = np.isnan(values)
+    values[gaps] = 0
+    seen = 1.0 - gaps
+    weights = weights * ~gaps.all(axis=1)
+
+    pairs = np.einsum("ja,jb->jab", factor, factor).reshape(dim, -1)
+    precisions = (seen @ pairs).reshape(-1, rank, rank) / noise + np.eye(rank)
+    covariances = np.linalg.inv(precisions)
+    pull = (values @ factor - seen @ (factor * offset[:, None])) / noise
+    means = np.einsum("iab,ib->ia", covariances, pull)
+
+    residuals = means @ factor.T + offset - values
+    misfit = np.einsum("ij,ij,ij->i", residuals, residuals, seen)
+    squares = misfit + noise * (rank - np.einsum("iaa->i", covariances))
+    log_determinants = np.linalg.slogdet(precisions)[1] + seen.sum(axis=1) * np.log(noise)
+    deviance = misfit / noise + (means**2).sum(axis=1) + log_determinants
+
+    regressors = np.column_stack([means, np.ones(len(means))])
+    second_moments = np.einsum("ia,ib->iab", regressors, regressors)
+    second_moments[:, :-1, :-1] += covariances
+    second_moments *= weights[:, None, None]
+    return _Sums(
+        grams=np.tensordot(seen.T, second_moments, 1),
+        crosses=values.T @ (weights[:, None] * regressors),
+        latent=second_moments.sum(axis=0),
+        squares=weights @ squares,
+        deviance=weights @ deviance,
+    )
+
+
+def _best_for(sums: _Sums, observed_cells: float) -> _Parameters:
+    """The M-step. The expansion folds the mean and covariance that z shows into the factor."""
+    coefficients = np.linalg.solve(sums.grams, sums.crosses[:, :, None])[:, :, 0]
+    factor, offset = coefficients[:, :-1], coefficients[:, -1]
+    moments = sums.latent / sums.latent[-1, -1]
+    centre = moments[:-1, -1]
+    sizes, axes = np.linalg.eigh(moments[:-1, :-1] - np.outer(centre, centre))
+    root = axes * np.sqrt(sizes.clip(0)) @ axes.T
+    return _Parameters(factor @ root, offset + factor @ centre, sums.squares / observed_cells)
+
+
+def _fixed_point(step: Callable[[Floats], tuple[Floats, float]], point: Floats) -> Floats:
+    """Anderson acceleration. A leap that raises the deviance gives way to the plain step."""
+    anderson = Anderson(len(point))
+    plain, best = point, np.inf
+    for _ in track(range(_MOST_STEPS), "Fitting the gaps"):
+        image, deviance = step(point)
+        if point is not plain and not deviance <= best + 1e-13 * abs(best):
+            anderson.forget()
+            point = plain
+            continue
+        guess = anderson.guess(image, image - point)
+        # A slow iteration takes small steps far from its end, but then the guess is far away.
+        if max(np.linalg.norm(image - point), np.linalg.norm(guess - point)) < _TOLERANCE:
+            return image
+        point, plain, best = guess, image, deviance
+    raise ConvergenceError(
+        "the observed cells do not determine so many components; ask for fewer, "
+        "or leave out the emptiest columns"
+    )

@@ -184,14 +184,42 @@ def test_hapmap_continents_separate_and_project(data_dir, tmp_path, capsys):
         "id,group\ns1,south\ns0,north\n",
         "FID\tIID\tsex\tgroup\nf0\ts0\t1\tnorth\nf1\ts1\t2\tsouth\nother\ts0\t1\teast\n",
         "s0 1 north\ns1 2 south\n",
+        "  s0   north \r\ns1  south\r\n",
+        "s0\tnorth\t\ns1\tsouth\t\n",
+        "s0\t1\tnorth\ns1\t2\tsouth\ns2\t1\t\n",
     ],
 )
 def test_label_files(text, tmp_path):
     (path := tmp_path / "labels").write_text(text)
     samples = [Sample(f"f{i}", f"s{i}") for i in range(3)]
-    assert read_labels(path, samples) == ["north", "south", "unlabelled"]
+    assert read_labels(path, samples) == ["north", "south", None]
     with pytest.raises(FileError, match="none of the samples"):
         read_labels(path, samples[2:])
+
+
+def test_a_label_column_is_chosen_by_name(tmp_path):
+    (path := tmp_path / "panel").write_text('sample,pop,sex\ns0,"Han, north",m\ns1,Luhya,f\n')
+    samples = [Sample("f", "s1"), Sample("f", "s0")]
+    assert read_labels(path, samples, "pop") == ["Luhya", "Han, north"]
+    with pytest.raises(FileError, match=r"no column 'group'.*'pop'"):
+        read_labels(path, samples, "group")
+
+
+def test_new_samples_are_drawn_by_id_among_the_fitted_ones(tmp_path, rng, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_bed(tmp_path / "a.bed", simulate(rng, 12, 90))
+    assert run(["pca", "a", "-o", "old"]) == 0
+    assert run(["pca", "a.fam", "--model", "old.covary", "-o", "new"]) == 0
+    page = (tmp_path / "new.html").read_text()
+    assert all(words in page for words in ('"name":"fitted"', '"name":"new"', '"s11"', "PC4 ("))
+
+
+@pytest.mark.parametrize(("last", "left_out"), [("26", 20), ("chrX", 10), ("27", 0)])
+def test_chromosome_23_is_x_only_in_humans(last, left_out, tmp_path, rng):
+    chromosomes = np.repeat(["1", "23", last], 10)
+    markers = [(code, f"rs{j}", "A", "G") for j, code in enumerate(chromosomes)]
+    model = covary.pca(write_bed(tmp_path / "a.bed", simulate(rng, 30, 30), markers), 2)
+    assert model.non_autosomal == left_out
 
 
 @pytest.mark.parametrize(

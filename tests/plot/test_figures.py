@@ -131,3 +131,12 @@ def test_text_round_trips_and_holds_no_markup():
     assert html.unescape(style.text(name)) == name
     assert not set("<>%$") & set(style.text(name))
     assert style.shortened("building 7/" + "x" * 60 + "/room 12").endswith("room 12")
+
+
+def test_scores_may_be_the_table_that_a_pca_returns():
+    import polars as pl
+
+    table = pl.DataFrame({"site": ["a", "b"], "PC1": [1.0, 2.0], "PC2": [3.0, 4.0]})
+    figure = plot.scores(table, names=table["site"], shares=np.array([0.5, 0.25]))
+    assert (list(figure.data[0].y), figure.data[0].hovertext) == ([3, 4], ("a", "b"))
+    assert figure.layout.yaxis.title.text == "PC2 (25.0%)"

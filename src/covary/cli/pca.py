@@ -1,6 +1,7 @@
 """`covary pca`: principal components of a table or of PLINK genotypes."""
 
-from dataclasses import replace
+import re
+from dataclasses import dataclass, replace
 from itertools import accumulate
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -12,13 +13,9 @@ from covary.cli.reading import Reader, reads_tables
 from covary.errors import FileError, ParameterError, listed
 
 if TYPE_CHECKING:
-    from covary.decomposition import PCA
-    from covary.tables import Table
-    from covary.tables.files import DataFile
+    from covary.decomposition.explained import Explained
 
 _USUAL_COUNT = 10
-_MOST_PLOTTED_ROWS = 200_000
-_MOST_COLORS = 20
 
 
 @reads_tables
@@ -46,6 +43,10 @@ def pca(
         str | None,
         typer.Option(metavar="NAME", help="Colour by a column; for a .bed, by a file of labels."),
     ] = None,
+    label_column: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Which column of that file. Default: the last."),
+    ] = None,
     model: Annotated[
         Path | None, typer.Option(help="Project onto the components saved in this PREFIX.covary.")
     ] = None,
@@ -53,136 +54,148 @@ def pca(
     overwrite: output.Overwrite = False,
 ) -> None:
     """Find the principal components of a table, or of genotypes."""
-    from covary.api import is_genotypes, load
+    from covary.api import is_genotypes
 
-    bed = is_genotypes(file)
-    if bed and (reader.options or whiten or weights):
-        raise ParameterError("a .bed file takes only -k, -o, --labels and --model")
     if model and (components is not None or standardize or weights or out is None):
         raise ParameterError("--model needs -o, and already fixes -k, --standardize and --weights")
-    suffixes = ("eigenvec", "eigenval") if bed else ("scores.csv", "loadings.csv")
-    for suffix in (*suffixes, "html") + ("covary",) * (model is None) if out is not None else ():
-        output.guard(f"{out}.{suffix}", file, labels, model, overwrite=overwrite)
-    saved = model and load(model)
-    if saved and saved.kind != ("genotype_pca" if bed else "pca"):
-        raise FileError(f"{model} is not a PCA of {'genotypes' if bed else 'a table'}")
-    if components is not None and components.is_integer():
-        components = int(components)
-    if bed:
-        fitted, facts = _genotypes(file, components, saved, out, labels)
+    job = _Job(_bed_for(file) or file, components, out, labels, model, overwrite)
+    if label_column is not None and not (labels and is_genotypes(job.file)):
+        raise ParameterError("--label-column goes with a .bed file and --labels FILE")
+    if not is_genotypes(job.file):
+        fitted, facts = _of_table(job, reader, standardize, whiten, weights)
+    elif reader.options or whiten or weights:
+        raise ParameterError("a .bed file takes only -k, -o, --labels, --label-column and --model")
     else:
-        if labels is not None and not saved:
-            reader = replace(reader, exclude=[*(reader.exclude or ()), labels])
-        fitted, facts = _table(
-            reader.scan(file), components, saved, out, labels, standardize, whiten, weights
-        )
-    if out is not None:
-        if not saved:
-            fitted.save(f"{out}.covary")
-        written = (*suffixes, "html", "covary") if not saved else (suffixes[0], "html")
-        output.note("Wrote " + ", ".join(f"{out}.{suffix}" for suffix in written))
+        fitted, facts = _of_genotypes(job, label_column)
     _summarise(fitted, facts, as_json)
 
 
-def _genotypes(
-    path: str, components: float | None, saved: Any, out: str | None, labels: str | None
-) -> tuple[Any, dict[str, Any]]:
+@dataclass(frozen=True)
+class _Job:
+    """The options that tables and genotypes share."""
+
+    file: str
+    components: float | None
+    out: str | None
+    labels: str | None
+    model: Path | None
+    overwrite: bool
+
+    @property
+    def title(self) -> str:
+        return f"Principal components of {Path(self.file).name}"
+
+    def outputs(self, scores: str, of_the_fit: str) -> list[str]:
+        """The files to be written, given two suffixes. A bad one is refused before any work."""
+        if self.out is None:
+            return []
+        suffixes = (scores, "html") if self.model else (scores, of_the_fit, "html", "covary")
+        paths = [f"{self.out}.{suffix}" for suffix in suffixes]
+        for path in paths:
+            output.guard(path, self.file, self.labels, self.model, overwrite=self.overwrite)
+        return paths
+
+    def saved(self, kind: str, of_what: str) -> Any:
+        from covary.api import load
+
+        if self.model is None:
+            return None
+        saved = load(self.model)
+        if saved.kind != kind:
+            raise FileError(f"{self.model} is not a PCA of {of_what}")
+        return saved
+
+    def wanted(self, rows: int, columns: int) -> float:
+        """The count or the share of components."""
+        if self.components is None:
+            return max(min(_USUAL_COUNT, rows - 1, columns), 1)
+        return int(self.components) if self.components.is_integer() else self.components
+
+
+def _bed_for(file: str) -> str | None:
+    """PLINK's users name a set of files by its prefix, or by any one of the three."""
+    prefix = re.sub(r"\.(bim|fam)$", "", file)
+    if prefix == file and Path(file).exists():
+        return None
+    return f"{prefix}.bed" if Path(f"{prefix}.bed").is_file() else None
+
+
+def _of_genotypes(job: _Job, label_column: str | None) -> tuple["Explained", dict[str, Any]]:
     from covary.genotypes import Fileset, genotype_pca, read_labels
 
-    files = Fileset(path)
-    groups = None if labels is None else read_labels(labels, files.samples)
+    outputs = job.outputs("eigenvec", "eigenval")
+    fitted = job.saved("genotype_pca", "genotypes")
+    files = Fileset(job.file)
     output.note(f"Read {len(files.samples):,} samples and {len(files.markers):,} markers.")
-    if saved:
-        fitted, result = saved, saved.project(files)
-        output.note(f"Matched {result.matched:,} of the model's {len(saved.markers):,} markers.")
-        facts = {"markers": result.matched}
+    labels = None
+    if job.labels is not None:
+        plotted = (fitted.samples if fitted else ()) + files.samples
+        labels = read_labels(job.labels, plotted, label_column)
+        if lacking := labels.count(None):
+            output.note(f"{job.labels} has no label for {lacking:,} of {len(labels):,} samples.")
+
+    projection = None
+    facts: dict[str, Any] = {"samples": len(files.samples)}
+    if fitted:
+        projection = fitted.project(files)
+        output.note(f"Matched {projection.matched:,} of {len(fitted.markers):,} saved markers.")
+        facts |= {"markers": projection.matched}
     else:
-        usual = _usual_count(len(files.samples), len(files.markers))
-        fitted = result = genotype_pca(files, usual if components is None else components)
+        fitted = genotype_pca(files, job.wanted(len(files.samples), len(files.markers)))
         if dropped := fitted.dropped:
             output.note(f"Dropped {len(dropped):,} markers that do not vary: {listed(dropped)}.")
         if fitted.non_autosomal:
             output.note(f"Left out {fitted.non_autosomal:,} markers on X, Y and MT.")
-        facts = {"markers": len(fitted.markers), "dropped": dropped}
-    if out is not None:
-        from covary import plot
+        facts |= {"markers": len(fitted.markers), "dropped": dropped}
 
-        result.write(out)
-        figures = {"Samples": plot.scores(result.scores, groups), "Variance": plot.scree(fitted)}
-        plot.write_page(f"{out}.html", figures, f"Principal components of {Path(path).name}")
-    return fitted, {"samples": len(files.samples), **facts}
+    if outputs:
+        from covary.plot import write_population_page
+
+        (projection or fitted).write(job.out)
+        if projection is None:
+            fitted.save(f"{job.out}.covary")
+        write_population_page(f"{job.out}.html", fitted, labels, projection, job.title)
+        output.note("Wrote " + ", ".join(outputs))
+    return fitted, facts
 
 
-def _table(
-    data: "DataFile",
-    components: float | None,
-    saved: Any,
-    out: str | None,
-    labels: str | None,
-    standardize: bool,
-    whiten: bool,
-    weights: str | None,
-) -> tuple[Any, dict[str, Any]]:
+def _of_table(
+    job: _Job, reader: Reader, standardize: bool, whiten: bool, weights: str | None
+) -> tuple["Explained", dict[str, Any]]:
     from covary import decomposition
     from covary.tables import as_table
 
-    table = as_table(data, weights)
-    label = None if labels is None else table.select([labels]).columns[0]
-    usual = _usual_count(table.rows, table.dim)
-    fitted: PCA = saved or decomposition.pca(
-        table, usual if components is None else components, standardize=standardize
+    outputs = job.outputs("scores.csv", "loadings.csv")
+    saved = job.saved("pca", "a table")
+    if job.labels is not None and not saved:
+        reader = replace(reader, exclude=[*(reader.exclude or ()), job.labels])
+    table = as_table(reader.scan(job.file), weights)
+    label = None if job.labels is None else table.select([job.labels]).columns[0]
+    fitted = saved or decomposition.pca(
+        table, job.wanted(table.rows, table.dim), standardize=standardize
     )
-    if out is not None:
-        from covary import plot
+
+    if outputs:
+        from covary.plot.component_pages import write_table_page
         from covary.tables.files import write
 
-        fitted.scores(table, whiten, out=f"{out}.scores.csv")
+        fitted.scores(table, whiten, out=f"{job.out}.scores.csv")
         if not saved:
-            write([fitted.loadings], f"{out}.loadings.csv")
-        figures = {"Variance": plot.scree(fitted), **_score_figure(table, fitted, label, whiten)}
-        figures["Loadings"] = plot.loadings(fitted)
-        plot.write_page(f"{out}.html", figures, "Principal components")
-    loadings = {"columns": fitted.columns, "components": fitted.components}
-    return fitted, {"rows": data.rows, **loadings}
+            write([fitted.loadings], f"{job.out}.loadings.csv")
+            fitted.save(f"{job.out}.covary")
+        write_table_page(f"{job.out}.html", fitted, table, label, whiten, job.title)
+        output.note("Wrote " + ", ".join(outputs))
+    return fitted, {"rows": table.rows, "columns": fitted.columns, "components": fitted.components}
 
 
-def _score_figure(table: "Table", fitted: "PCA", label: Any, whiten: bool) -> dict[str, Any]:
-    """Unless a label is named, the first text column with only a few values gives the colours."""
-    import numpy as np
-    import polars as pl
-
-    from covary import plot
-
-    step = -(-table.rows // _MOST_PLOTTED_ROWS)
-    parts = []
-    for batch in (batch.gather_every(step) for batch in table.source.file.batches()):
-        tags = batch.select(pl.selectors.string() if label is None else str(label))
-        parts.append((fitted.transform(batch[[*map(str, table.columns)]], whiten)[:, :2], tags))
-    candidates = pl.concat(tags for _, tags in parts)
-    few = (tags for tags in candidates if label is not None or 1 < tags.n_unique() <= _MOST_COLORS)
-    scores = np.vstack([scores for scores, _ in parts])
-    heading = "Scores" if step == 1 else f"Scores of one row in {step:,}"
-    colors = next(few, None)
-    if colors is not None and colors.n_unique() > _MOST_COLORS:  # Perhaps a quantity, not groups.
-        numbers = colors.cast(pl.Float64, strict=False)
-        colors = numbers.fill_null(np.nan) if numbers.count() == colors.count() else colors
-    return {heading: plot.scores(scores, colors)}
-
-
-def _usual_count(rows: int, columns: int) -> int:
-    return max(min(_USUAL_COUNT, rows - 1, columns), 1)
-
-
-def _summarise(fitted: Any, facts: dict[str, Any], as_json: bool) -> None:
-    variances, shares = fitted.variances, fitted.variance_ratio
+def _summarise(fitted: "Explained", facts: dict[str, Any], as_json: bool) -> None:
     if as_json:
-        output.show_json({"variances": variances, "variance_ratio": shares, **facts})
+        shares = fitted.variance_ratio
+        output.show_json({"variances": fitted.variances, "variance_ratio": shares, **facts})
         return
-    rows = enumerate(zip(variances, shares, accumulate(shares), strict=True), 1)
+    percents = 100 * fitted.variance_ratio
+    together = [round(total, 2) for total in accumulate(percents)]
     output.show_table(
         ["component", "variance", "share %", "together %"],
-        [
-            (f"PC{n}", value, round(100 * own, 2), round(100 * all_, 2))
-            for n, (value, own, all_) in rows
-        ],
+        zip(fitted.names, fitted.variances, percents.round(2), together, strict=True),
     )

@@ -1,7 +1,8 @@
 """Principal components of PLINK 1 genotype files."""
 
 from covary.genotypes.ancestry import GenotypePCA, genotype_pca
-from covary.genotypes.plink import Fileset, Marker, Sample, read_labels
+from covary.genotypes.labels import read_labels
+from covary.genotypes.plink import Fileset, Marker, Sample
 from covary.genotypes.projection import Projection
 
 __all__ = [

@@ -10,17 +10,19 @@ from numpy.typing import NDArray
 
 from covary.archive import Saved, State, expect
 from covary.atomic import replacing
-from covary.decomposition.choice import Choice, with_fixed_signs
+from covary.decomposition.choice import Choice, check_size, with_fixed_signs
 from covary.decomposition.explained import Explained
 from covary.errors import DataError
 from covary.genotypes.plink import Fileset, Marker, Sample, write_eigenvec
 from covary.genotypes.projection import Projection, match_markers
-from covary.genotypes.scaled import ScaledGenotypes, genotype_counts, marker_weights
+from covary.genotypes.scaled import ScaledGenotypes, marker_weights, scale_markers
 from covary.kernels.packed import width
 from covary.typing import FilePath, Floats, frozen
 
 _TOLERANCE = 1e-7  # Of the residual. The error of an eigenvalue is of the order of its square.
 _FEW_GENOTYPES = 10**7
+_ROUNDING = 1e-14  # A smaller share of the variance is a rounding error.
+_LEAST_OVERLAP = 1e-8  # With less of some direction among the shared markers, it cannot be found.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -53,19 +55,22 @@ class GenotypePCA(Explained, Saved):
         loadings, frequencies = self.components[:, places], self.frequencies[places]
         varying = self.variances > 0
         overlap = loadings[varying] @ loadings[varying].T
-        if np.linalg.eigvalsh(overlap)[0] < 1e-8:
+        if np.linalg.eigvalsh(overlap)[0] < _LEAST_OVERLAP:
             raise DataError(
                 f"{files.path} shares {len(places):,} of the model's {len(self.markers):,} "
                 "markers, too few to place its samples; marker ids and alleles must both agree"
             )
-        mean, weight = np.zeros((2, len(files.markers)))
-        mean[positions] = 1 + signs * (2 * frequencies - 1)
-        weight[positions] = signs * marker_weights(frequencies)
-        vectors = np.zeros((varying.sum(), len(files.markers)))
         lengths = np.sqrt(len(self.markers) * self.variances[varying])
+        vectors = np.zeros((varying.sum(), len(files.markers)))
         vectors[:, positions] = np.linalg.solve(overlap, loadings[varying]) / lengths[:, None]
+
+        # Markers that are not shared have no weight. Swapped ones count the other allele.
+        mean, weight = np.zeros((2, len(files.markers)))
+        mean[positions] = 2 * np.where(signs > 0, frequencies, 1 - frequencies)
+        weight[positions] = signs * marker_weights(frequencies)
+        scaled = ScaledGenotypes(files, mean, weight, has_gaps=weight != 0)
         scores = np.zeros((len(files.samples), len(varying)))
-        scores[:, varying] = ScaledGenotypes(files, mean, weight, weight != 0).to_samples(vectors).T
+        scores[:, varying] = scaled.to_samples(vectors).T
         return Projection(files.samples, frozen(scores), len(places))
 
     def transform(self, genotypes: FilePath | Fileset) -> Floats:
@@ -119,41 +124,38 @@ def genotype_pca(genotypes: FilePath | Fileset, components: float | None = 10) -
     people = len(files.samples)
     choice = Choice.of(components, people, len(files.markers))
     if choice.share is None:
-        choice.check_size(len(files.markers))
-    counts = reference = genotype_counts(files, np.ones(people, bool))
-    if 0 < files.founders.sum() < people:
-        reference = genotype_counts(files, files.founders)
-    copies = np.arange(3.0)
-    mean = reference @ copies / np.maximum(reference.sum(axis=1), 1)
-    kept = files.autosomal & (mean > 0) & (mean < 2)
-    weight = np.zeros(len(kept))
-    weight[kept] = marker_weights(mean[kept] / 2) / np.sqrt(kept.sum())
-    total = float(weight**2 @ (counts * (copies - mean[:, None]) ** 2).sum(axis=1))
-    if not total:
-        raise DataError(f"no autosomal marker of {files.path} varies, so it has no components")
+        check_size(choice.count, len(files.markers))
+    scaled, total = scale_markers(files)
+    kept = scaled.weight > 0
 
-    scaled = ScaledGenotypes(files, mean, weight, kept & (counts.sum(axis=1) < people))
     # A few leading directions of a large file are found in float32, at twice the speed.
     quick = people * kept.sum() > _FEW_GENOTYPES and 10 * choice.count < min(people, kept.sum())
     rough = replace(scaled, dtype=np.float32) if quick else scaled
     _, vectors = choice.search(rough.there_and_back, people, total, width(rough.dtype), _TOLERANCE)
-    # Their float64 loadings then give the eigenvalues, with the square of the directions' error.
-    loadings = scaled.to_markers(vectors)[:, kept]
-    variances, turn = np.linalg.eigh(loadings @ loadings.T)
-    variances, turn = np.where(variances > 1e-14 * total, variances, 0)[::-1], turn.T[::-1]
-    turned = with_fixed_signs(turn @ vectors)
-    lengths = np.sqrt(np.where(variances > 0, variances, np.inf))
+    variances, vectors, loadings = _refined(vectors, scaled.to_markers(vectors)[:, kept], total)
     return GenotypePCA(
-        files.samples,
-        tuple(compress(files.markers, kept)),
-        tuple(marker.id for marker in compress(files.markers, files.autosomal & ~kept)),
-        int((~files.autosomal).sum()),
-        frozen(mean[kept] / 2),
-        frozen(variances),
-        max(total - variances.sum(), 0.0),
-        frozen(turned.T),
-        frozen(turned @ vectors.T @ loadings / lengths[:, None]),
+        samples=files.samples,
+        markers=tuple(compress(files.markers, kept)),
+        dropped=tuple(marker.id for marker in compress(files.markers, files.autosomal & ~kept)),
+        non_autosomal=int((~files.autosomal).sum()),
+        frequencies=frozen(scaled.mean[kept] / 2),
+        variances=frozen(variances),
+        residual_variance=max(total - variances.sum(), 0.0),
+        scores=frozen(vectors.T),
+        components=frozen(loadings),
     )
+
+
+def _refined(vectors: Floats, products: Floats, total: float) -> tuple[Floats, Floats, Floats]:
+    """Eigenvalues, eigenvectors and unit loadings, from rough `vectors` and their vectors @ Z'.
+
+    The eigenvalues have only the square of the rough vectors' error.
+    """
+    variances, rotation = np.linalg.eigh(products @ products.T)
+    variances = np.where(variances > _ROUNDING * total, variances, 0)[::-1]
+    eigenvectors = with_fixed_signs(rotation.T[::-1] @ vectors)
+    lengths = np.sqrt(np.where(variances > 0, variances, np.inf))
+    return variances, eigenvectors, eigenvectors @ vectors.T @ products / lengths[:, None]
 
 
 def _joined(words: Sequence[str]) -> NDArray[np.uint8]:

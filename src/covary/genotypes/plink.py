@@ -1,6 +1,6 @@
-"""PLINK's files: a .bed with its .bim and .fam, a list of labels, and .eigenvec."""
+"""PLINK's files: a .bed with its .bim and .fam, and .eigenvec."""
 
-import re
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -13,16 +13,18 @@ from covary.errors import FileError
 from covary.kernels.packed import Packed
 from covary.progress import track
 from covary.threads import thread_map
-from covary.typing import FilePath, Floats
+from covary.typing import Bools, FilePath, Floats
 
 T = TypeVar("T")
 
 _MAGIC = b"\x6c\x1b\x01"
+_SAMPLE_MAJOR_MAGIC = b"\x6c\x1b\x00"
+_FIELDS = 6  # In a line of a .bim, and of a .fam.
 _BLOCK_BYTES = 32 << 20
 _BLOCK_MARKERS = 3200
-_NOT_AUTOSOMES = {
-    prefix + code for prefix in ("", "CHR") for code in ("X", "Y", "M", "MT", "23", "24", "26")
-}
+_SPARE_BYTES = 8  # The kernels read whole 64-bit words.
+_NOT_AUTOSOMES = {"X", "Y", "M", "MT"}
+_HUMAN_CODES = {"23", "24", "26"}  # For X, Y and MT.
 
 
 class Sample(NamedTuple):
@@ -42,34 +44,21 @@ class Fileset:
 
     def __init__(self, path: FilePath) -> None:
         self.path = Path(path).expanduser()
-        with _existing(self.path).open("rb") as file:
-            magic = file.read(3)
-        if magic != _MAGIC:
-            raise FileError(
-                f"{path} is stored sample by sample; convert it with `plink --make-bed`"
-                if magic == b"\x6c\x1b\x00"
-                else f"{path} is not a PLINK 1 .bed file: its magic number is "
-                f"{magic.hex(' ') or 'missing'}, not 6c 1b 01; `plink2 --make-bed` writes one"
-            )
-        fam, bim = self.path.with_suffix(".fam"), self.path.with_suffix(".bim")
-        people = list(_records(fam, 6))
-        self.samples = tuple(Sample(*fields[:2]) for fields in people)
-        self.founders = np.array([fields[2:4] == ["0", "0"] for fields in people])
-        markers, autosomal = [], []
-        for fields in _records(bim, 6):
-            markers.append(Marker(fields[1], fields[4], fields[5]))
-            autosomal.append(fields[0].upper() not in _NOT_AUTOSOMES)
-        self.markers, self.autosomal = tuple(markers), np.array(autosomal)
-        if not people or not markers:
-            raise FileError(f"{bim if people else fam} is empty; copy the three files again")
-        self._row_bytes = (len(people) + 3) // 4
-        expected, size = 3 + len(markers) * self._row_bytes, self.path.stat().st_size
+        _check_magic(self.path)
+        self.samples, self.founders = _read_fam(self.path.with_suffix(".fam"))
+        self.markers, self.autosomal = _read_bim(self.path.with_suffix(".bim"))
+        self._row_bytes = (len(self.samples) + 3) // 4
+        size = self.path.stat().st_size
+        expected = len(_MAGIC) + len(self.markers) * self._row_bytes
         if size != expected:
             raise FileError(
-                f"{path} has {size:,} bytes, but the {len(markers):,} markers of {bim.name} and "
-                f"the {len(people):,} samples of {fam.name} need {expected:,}; one of the three "
-                "files is cut short or belongs to another set"
+                f"{path} has {size:,} bytes, but the {len(self.markers):,} markers of its .bim and "
+                f"the {len(self.samples):,} samples of its .fam need {expected:,}; one of the "
+                "three files is cut short or belongs to another set"
             )
+
+    def __repr__(self) -> str:
+        return f"<Fileset of {len(self.samples):,} samples and {len(self.markers):,} markers>"
 
     def map(self, function: Callable[[slice, Packed], T], description: str) -> Iterable[T]:
         """`function(which markers, their genotypes)` for each block, on the pool and in order."""
@@ -81,35 +70,14 @@ class Fileset:
 
     def _read(self, block: slice) -> Packed:
         markers = block.stop - block.start
-        codes = np.empty(markers * self._row_bytes + 8, np.uint8)
+        size = markers * self._row_bytes
+        codes = np.empty(size + _SPARE_BYTES, np.uint8)
         with self.path.open("rb") as file:
-            file.seek(3 + block.start * self._row_bytes)
-            if file.readinto(codes[:-8].data) < len(codes) - 8:
+            file.seek(len(_MAGIC) + block.start * self._row_bytes)
+            if file.readinto(codes[:size].data) < size:
                 raise FileError(f"{self.path} was cut short while it was being read")
-        codes[-8:] = 0
+        codes[size:] = 0
         return Packed(codes, markers, len(self.samples))
-
-
-def read_labels(path: FilePath, samples: Sequence[Sample]) -> list[str]:
-    """A label for each sample: the last field of the line that has its id in the first two.
-
-    Family and id together take precedence. A sample without a line is "unlabelled".
-    """
-    text = _existing(Path(path).expanduser()).read_text("utf-8-sig", "surrogateescape")
-    separator = r"\t" if "\t" in text else "," if "," in text else r"\s+"
-    lines = [re.split(separator, line.strip()) for line in text.splitlines()]
-    lines = [[field.strip(' "') for field in line] for line in lines if len(line) > 1]
-    by_pair = {(line[0], line[1]): line[-1] for line in lines if len(line) > 2}
-    by_first, by_second = (
-        {line[at]: line[-1] for line in lines if line[at + 1 :]} for at in (0, 1)
-    )
-    ids = {sample.id for sample in samples}
-    by_id = max(by_second, by_first, key=lambda labels: len(ids & labels.keys()))
-    if not ids & by_id.keys():
-        raise FileError(
-            f"{path} names none of the samples; give lines of `ID LABEL` or `FAMILY ID ... LABEL`"
-        )
-    return [by_pair.get(sample) or by_id.get(sample.id, "unlabelled") for sample in samples]
 
 
 def write_eigenvec(path: FilePath, samples: Sequence[Sample], scores: Floats) -> None:
@@ -123,22 +91,59 @@ def write_eigenvec(path: FilePath, samples: Sequence[Sample], scores: Floats) ->
             file.write(layout % (*sample, *row.tolist()))
 
 
-def _existing(path: Path) -> Path:
-    if not path.is_file():
-        partners = path.suffix in (".bim", ".fam")
+def existing(path: Path) -> Path:
+    if path.is_file():
+        return path
+    if path.suffix in (".bim", ".fam"):
+        raise FileError(f"there is no file {path}; a .bed needs its .bim and .fam beside it")
+    raise FileError(f"there is no file {path}")
+
+
+def _check_magic(path: Path) -> None:
+    with existing(path).open("rb") as file:
+        magic = file.read(len(_MAGIC))
+    if magic == _SAMPLE_MAJOR_MAGIC:
+        raise FileError(f"{path} is stored sample by sample; convert it with `plink --make-bed`")
+    if magic != _MAGIC:
         raise FileError(
-            f"there is no file {path}" + partners * "; a .bed needs its .bim and .fam beside it"
+            f"{path} is not a PLINK 1 .bed file: its magic number is "
+            f"{magic.hex(' ') or 'missing'}, not 6c 1b 01; `plink2 --make-bed` writes one"
         )
-    return path
 
 
-def _records(path: Path, width: int) -> Iterator[list[str]]:
-    with _existing(path).open(encoding="utf-8-sig", errors="surrogateescape") as file:
+def _read_fam(path: Path) -> tuple[tuple[Sample, ...], Bools]:
+    """The samples, and which of them have no parents."""
+    samples, founders = [], []
+    for family, name, father, mother, *_ in _records(path):
+        samples.append(Sample(family, name))
+        founders.append(father == mother == "0")
+    return tuple(samples), np.array(founders)
+
+
+def _read_bim(path: Path) -> tuple[tuple[Marker, ...], Bools]:
+    """The markers, and which of them lie on autosomes."""
+    markers, chromosomes = [], []
+    for chromosome, name, _, _, counted, other, *_ in _records(path):
+        markers.append(Marker(name, counted, other))
+        chromosomes.append(sys.intern(chromosome.upper().removeprefix("CHR")))
+    # In cattle, sheep or dogs, 23 is an autosome. Then X has its name, or higher numbers follow.
+    human = not {"X", "27"} & set(chromosomes)
+    left_out = _NOT_AUTOSOMES | _HUMAN_CODES if human else _NOT_AUTOSOMES
+    return tuple(markers), np.array([code not in left_out for code in chromosomes])
+
+
+def _records(path: Path) -> Iterator[list[str]]:
+    empty = True
+    with existing(path).open(encoding="utf-8-sig", errors="surrogateescape") as file:
         for number, line in enumerate(file, 1):
-            if len(fields := line.split()) >= width:
+            fields = line.split()
+            if len(fields) >= _FIELDS:
+                empty = False
                 yield fields
             elif fields:
                 raise FileError(
-                    f"line {number:,} of {path} has {len(fields)} fields where {width} belong; "
+                    f"line {number:,} of {path} has {len(fields)} fields where {_FIELDS} belong; "
                     "write the files again with `plink2 --make-bed`"
                 )
+    if empty:
+        raise FileError(f"{path} is empty; copy the three files again")

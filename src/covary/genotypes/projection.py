@@ -38,19 +38,20 @@ def match_markers(saved: Sequence[Marker], new: Sequence[Marker]) -> tuple[Ints,
         by_id.setdefault(marker.id, []).append(position)
     pairs = []
     for position, (name, counted, other) in enumerate(new):
-        if name == "." or len(namesakes := by_id.get(name, [])) > _MOST_NAMESAKES:
+        namesakes = by_id.get(name, [])
+        if name == "." or len(namesakes) > _MOST_NAMESAKES:
             continue
-        fits = [
-            (place, position, sign)
-            for place in namesakes
-            for sign, alleles in ((1, (counted, other)), (-1, (other, counted)))
-            if _agrees(saved[place].counted, alleles[0]) and _agrees(saved[place].other, alleles[1])
-        ]
+        fits = [(place, position, 1) for place in namesakes if _is(saved[place], counted, other)]
+        fits += [(place, position, -1) for place in namesakes if _is(saved[place], other, counted)]
         if len(fits) == 1:
             pairs += fits
-    found = np.array(pairs, np.int64).reshape(-1, 3)
-    places, positions, signs = found[np.bincount(found[:, 0])[found[:, 0]] == 1].T
-    return places, positions, signs
+    places, positions, signs = np.array(pairs, np.int64).reshape(-1, 3).T
+    matched_once = np.bincount(places)[places] == 1
+    return places[matched_once], positions[matched_once], signs[matched_once]
+
+
+def _is(saved: Marker, counted: str, other: str) -> bool:
+    return _agrees(saved.counted, counted) and _agrees(saved.other, other)
 
 
 def _agrees(saved: str, new: str) -> bool:

@@ -6,14 +6,12 @@ from functools import reduce
 import numpy as np
 from numpy.typing import DTypeLike
 
+from covary.errors import DataError
 from covary.genotypes.plink import Fileset
 from covary.kernels.packed import Packed, Reals, width
 from covary.typing import Bools, Floats, Ints
 
-
-def genotype_counts(files: Fileset, among: Bools) -> Ints:
-    """For each marker, how many `among` the samples have 0, 1 and 2 copies."""
-    return np.concatenate([*files.map(lambda _, packed: packed.counts(among), "Counting alleles")])
+_COPIES = np.arange(3.0)
 
 
 def marker_weights(frequencies: Floats) -> Floats:
@@ -74,3 +72,28 @@ class ScaledGenotypes:
         size = width(self.dtype)
         padded = np.pad(vectors, ((0, -len(vectors) % size), (0, 0)))
         return [group.T.astype(self.dtype, "C") for group in np.split(padded, len(padded) // size)]
+
+
+def scale_markers(files: Fileset) -> tuple[ScaledGenotypes, float]:
+    """Z as plink2 scales it, over the root of the number of markers kept; and its sum of squares.
+
+    A marker that does not vary among the founders, or lies on no autosome, has no weight.
+    """
+    people = len(files.samples)
+    counts = founders_counts = _genotype_counts(files, np.ones(people, bool))
+    if 0 < files.founders.sum() < people:
+        founders_counts = _genotype_counts(files, files.founders)
+    mean = founders_counts @ _COPIES / np.maximum(founders_counts.sum(axis=1), 1)
+    kept = files.autosomal & (mean > 0) & (mean < 2)
+    weight = np.zeros(len(kept))
+    weight[kept] = marker_weights(mean[kept] / 2) / np.sqrt(kept.sum())
+    total = float(weight**2 @ (counts * (_COPIES - mean[:, None]) ** 2).sum(axis=1))
+    if not total:
+        raise DataError(f"no autosomal marker of {files.path} varies, so it has no components")
+    has_gaps = kept & (counts.sum(axis=1) < people)
+    return ScaledGenotypes(files, mean, weight, has_gaps), total
+
+
+def _genotype_counts(files: Fileset, among: Bools) -> Ints:
+    """For each marker, how many `among` the samples have 0, 1 and 2 copies."""
+    return np.concatenate([*files.map(lambda _, packed: packed.counts(among), "Counting alleles")])

@@ -19,11 +19,13 @@ from covary.typing import Bools, Floats, Ints
 
 Reals: TypeAlias = NDArray[np.floating[Any]]
 
-_PER_WORD = 32
-_STRIP_WORDS = 16
+_PER_WORD = 32  # Genotypes in a 64-bit word.
+_STRIP_WORDS = 16  # So many words of every marker are transposed at a time.
+_MARKERS_AHEAD = 24  # How far the prefetch runs ahead of that.
 _RUN_BYTES = 4096  # So many samples' totals stay in the cache while the markers go by.
-_DOSAGES = np.array([2.0, 0.0, 1.0, 0.0])  # Copies of the first allele. Code 1 is a missing call.
-_LOW_BITS = 0x5555555555555555
+_DOSAGES = np.array([2.0, 0.0, 1.0, 0.0])  # Copies of the first allele, by code.
+_MISSING = 1
+_LOW_BITS = 0x5555555555555555  # Of each 2-bit code.
 _ENTRY = VECTOR_BYTES
 # Only bytes without a missing call are common. The padding spreads them over the cache's sets.
 _TABLE = 256 * _ENTRY + 21 * 64
@@ -44,9 +46,10 @@ class Packed(NamedTuple):
 
     def counts(self, among: Bools) -> Ints:
         """How many `among` the samples have 0, 1 and 2 first alleles: a row for each marker."""
-        codes = _padded(among).reshape(-1, _PER_WORD).astype(np.int64)
+        bits = _padded(among).reshape(-1, _PER_WORD).astype(np.int64)
+        masks = (bits << 2 * np.arange(_PER_WORD)).sum(axis=1)  # The low bit of each sample's code.
         counts = np.empty((self.markers, 3), np.int64)
-        _count(*self, (codes << 2 * np.arange(_PER_WORD)).sum(axis=1), counts)
+        _count(*self, masks, counts)
         return counts
 
     def times(self, mean: Floats, vectors: Reals, has_gaps: Bools) -> Floats:
@@ -158,6 +161,7 @@ def _sum_samples(
     workspace: Reals,
     totals: Reals,
 ) -> None:
+    """totals[marker] += dosages @ vectors. A word of samples' tables serves every marker."""
     words, row_bytes = (samples + _PER_WORD - 1) // _PER_WORD, (samples + 3) // 4
     strip = np.empty((_STRIP_WORDS, markers + 8))  # Words, which only travel as floats.
     for first in range(0, words, _STRIP_WORDS):
@@ -165,7 +169,7 @@ def _sum_samples(
         for marker in range(markers):
             source = np.int64(codes.ctypes.data) + marker * row_bytes + 8 * first
             for line in range(0, 8 * _STRIP_WORDS + 1, 64):
-                prefetch(source + 24 * row_bytes + line)
+                prefetch(source + _MARKERS_AHEAD * row_bytes + line)
             for place in range(count):
                 strip[place, marker] = peek(source + 8 * place)
         for place in range(count):
@@ -186,7 +190,11 @@ def _sum_missing(
     vectors: Reals,
     totals: Reals,
 ) -> None:
-    """Gaps fall at random, so they are worked off in rounds, without a branch to mispredict."""
+    """Add to each marker's total the vectors of the samples that lack it.
+
+    Gaps fall at random, so to leave no branch to mispredict, the words that have any are listed,
+    and each round takes one gap from every word on the list.
+    """
     gaps, places = np.empty(len(vectors), np.int64), np.empty(len(vectors), np.int64)
     for marker in range(markers):
         if not has_gaps[marker]:
@@ -195,7 +203,8 @@ def _sum_missing(
         left = np.uint64(0)
         for place in range(len(row)):
             gap = row[place] & ~row[place] >> 1 & _LOW_BITS
-            gaps[left], places[left] = gap, np.int64(vectors.ctypes.data) + place * 32 * _ENTRY
+            gaps[left] = gap
+            places[left] = np.int64(vectors.ctypes.data) + place * _PER_WORD * _ENTRY
             left += np.uint64(gap != 0)
         target = np.int64(totals.ctypes.data) + marker * _ENTRY
         total = load(target)
@@ -203,10 +212,10 @@ def _sum_missing(
             pending, left = left, np.uint64(0)
             for item in range(pending):
                 gap, start = gaps[item], places[item]
-                source = start + _bit_count(~gap & (gap - 1)) * (_ENTRY // 2)
-                total = _add(totals, total, load(source))
-                gaps[left], places[left] = gap & (gap - 1), start
-                left += np.uint64(gap & (gap - 1) != 0)
+                lowest_bit, others = _bit_count(~gap & (gap - 1)), gap & (gap - 1)
+                total = _add(totals, total, load(start + lowest_bit * (_ENTRY // 2)))
+                gaps[left], places[left] = others, start
+                left += np.uint64(others != 0)
         store(target, total)
 
 
@@ -220,6 +229,7 @@ def _sum_markers(
     workspace: Reals,
     totals: Reals,
 ) -> None:
+    """totals[sample] += (dosages - mean) @ vectors, from bytes regrouped to hold four markers."""
     row_bytes = (samples + 3) // 4
     by_sample = np.empty((8, min(row_bytes, _RUN_BYTES)), np.uint32)
     for start in range(0, row_bytes, _RUN_BYTES):
@@ -231,7 +241,7 @@ def _sum_markers(
                 )
             for term in range(4 * _PER_WORD):
                 marker = first + term // 4
-                centred = 0.0 if term % 4 == 1 else _DOSAGES[term % 4] - mean[marker]
+                centred = 0.0 if term % 4 == _MISSING else _DOSAGES[term % 4] - mean[marker]
                 for lane in range(_ENTRY // vectors.itemsize):
                     workspace[term, lane] = centred * vectors[marker, lane]
             address, run = np.int64(by_sample.ctypes.data), totals[4 * start : 4 * stop]
@@ -254,6 +264,7 @@ def _regroup(
     c = codes[min(first + 2, markers - 1) * row_bytes + start :]
     d = codes[min(first + 3, markers - 1) * row_bytes + start :]
     for place in range(stop - start):
+        # A 4 x 4 square of codes is transposed by swapping within its quarters, and then them.
         square = a[place] | b[place] << 8 | c[place] << 16 | d[place] << 24
         swap = np.uint32((square ^ square >> 6) & 0x00CC00CC)
         square = np.uint32(square ^ swap ^ swap << 6)

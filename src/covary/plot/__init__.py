@@ -1,5 +1,6 @@
 """Results to Plotly figures. Names and labels are always drawn as plain text."""
 
+from covary.plot.component_pages import write_population_page
 from covary.plot.components import loadings, scores, scree
 from covary.plot.gaussians import correlation, density, ellipses
 from covary.plot.graphs import network
@@ -16,4 +17,5 @@ __all__ = [
     "scree",
     "timeline",
     "write_page",
+    "write_population_page",
 ]

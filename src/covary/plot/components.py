@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,16 +12,19 @@ from plotly.graph_objects import Figure
 from covary.errors import ParameterError
 from covary.plot import style
 from covary.plot.style import Trace, figure, text
-from covary.typing import Floats
+from covary.tables import as_table
+from covary.typing import Data, Floats, Ints
 
 if TYPE_CHECKING:
     from covary.decomposition import PCA
+    from covary.decomposition.explained import Explained
 
 MOST_GROUPS = 27
+_CROWD = 2_000  # More points than this are drawn smaller.
 _SYMBOLS = ("circle", "diamond", "square")
 
 
-def scree(pca: PCA) -> Figure:
+def scree(pca: Explained) -> Figure:
     """Each component's share of the variance, and the running total."""
     shares = pca.variance_ratio
     common = {"x": np.arange(1, len(shares) + 1), "hovertemplate": "PC%{x}: %{y:.1%}"}
@@ -38,43 +41,65 @@ def scree(pca: PCA) -> Figure:
 
 
 def scores(
-    scores: Any, labels: Iterable[object] | None = None, components: tuple[int, int] = (1, 2)
+    scores: Data,
+    labels: Iterable[object] | None = None,
+    components: tuple[int, int] = (1, 2),
+    *,
+    names: Sequence[object] | None = None,
+    shares: Floats | None = None,
 ) -> Figure:
     """Rows in the plane of two `components` (counted from 1), coloured by a label for each row.
 
-    Labels are groups; floats with many distinct values get a colour scale instead. A single
-    component is drawn against the row number.
+    Labels are groups; numbers with many distinct values get a colour scale instead. The pointer
+    shows a row's entry in `names`, and the axes show the components' `shares` of the variance.
+    A single component is drawn against the row number.
     """
-    values = np.asarray(scores, dtype=np.float64).reshape(len(scores), -1)
-    points: Floats
-    titles = [f"PC{number}" for number in components]
-    if values.shape[1] == 1:
-        points, titles = np.column_stack([np.arange(1, len(values) + 1), values]), ["row", "PC1"]
-    elif min(components) < 1 or max(components) > values.shape[1]:
-        raise ParameterError(f"components are numbered 1 to {values.shape[1]}; got {components}")
-    else:
-        points = values[:, np.subtract(components, 1)]
+    points, titles = _plane(as_table(scores).to_numpy(), components, shares)
     tags = np.array([""] * len(points) if labels is None else list(labels), dtype=object)
-    if len(tags) != len(points):
-        raise ParameterError(f"there are {len(tags):,} labels for {len(points):,} rows of scores")
+    for what, given in (("labels", tags), ("names", names)):
+        if given is not None and len(given) != len(points):
+            raise ParameterError(f"there are {len(given):,} {what} for {len(points):,} rows")
 
-    rows = np.flatnonzero(np.isfinite(points).all(axis=1))
-    share = style.MOST_POINTS / max(len(rows), 1)
-    kept = rows[style.thinned_cloud(points[rows], share)]
+    finite = np.flatnonzero(np.isfinite(points).all(axis=1))
+    shown = finite[style.thinned_cloud(points[finite], style.MOST_POINTS / max(len(finite), 1))]
+    look = {"size": 4 if len(shown) > _CROWD else 7, "opacity": 0.7}
     traces = []
-    for name, members, marker in _groups(tags[kept]):
-        x, y = points[kept[members]].astype(np.float32).T
-        look = {"size": 4 if len(kept) > 2_000 else 7, "opacity": 0.7, **marker}
-        hover = {"customdata": kept[members] + 1, "hovertemplate": "row %{customdata:,}"}
-        traces.append({"x": x, "y": y, "mode": "markers", "name": name, "marker": look, **hover})
+    for name, members, marker in _groups(tags[shown]):
+        rows = shown[members]
+        x, y = points[rows].astype(np.float32).T
+        trace = {"x": x, "y": y, "mode": "markers", "name": name, "marker": look | marker}
+        traces.append(trace | _hover(rows, names))
     return figure(
         traces,
         520,
-        title=style.sample_note(len(kept), len(rows)),
+        title=style.sample_note(len(shown), len(finite)),
         legend={"itemsizing": "constant"},
         xaxis_title=titles[0],
         yaxis_title=titles[1],
     )
+
+
+def _plane(
+    values: Floats, components: tuple[int, int], shares: Floats | None
+) -> tuple[Floats, list[str]]:
+    """The points' two coordinates, and the titles of their axes."""
+    count = values.shape[1]
+    if count == 1:
+        return np.column_stack([np.arange(1, len(values) + 1), values]), ["row", _title(1, shares)]
+    if len(components) != 2 or min(components) < 1 or max(components) > count:
+        raise ParameterError(f"give two components, numbered 1 to {count}; got {components}")
+    return values[:, np.subtract(components, 1)], [_title(number, shares) for number in components]
+
+
+def _title(number: int, shares: Floats | None) -> str:
+    return f"PC{number}" if shares is None else f"PC{number} ({shares[number - 1]:.1%})"
+
+
+def _hover(rows: Ints, names: Sequence[object] | None) -> Trace:
+    if names is None:
+        return {"customdata": rows + 1, "hovertemplate": "row %{customdata:,}"}
+    words = np.asarray(names, dtype=object)[rows]
+    return {"hovertext": [text(word) for word in words], "hovertemplate": "%{hovertext}"}
 
 
 def _groups(tags: np.ndarray[Any, Any]) -> Iterable[tuple[str, Any, Trace]]:
@@ -86,13 +111,18 @@ def _groups(tags: np.ndarray[Any, Any]) -> Iterable[tuple[str, Any, Trace]]:
         yield "", slice(None), {"color": tags.astype(np.float64), **scale}
         return
     largest = np.argsort(-counts, kind="stable")[:MOST_GROUPS].tolist()
-    largest.sort(key=lambda number: re.sub(r"\d+", lambda run: run[0].zfill(20), names[number]))
+    largest.sort(key=lambda number: _natural_order(names[number]))
     if len(names) > MOST_GROUPS:
         yield "others", ~np.isin(group, largest), {"color": "#c4cad1"}
     for order, number in enumerate(largest):
         lap, color = divmod(order, len(style.PALETTE))
         look = {"color": style.PALETTE[color], "symbol": _SYMBOLS[lap]}
         yield text(names[number], 40), group == number, look
+
+
+def _natural_order(name: str) -> str:
+    """A key that puts "room 2" before "room 10"."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name)
 
 
 def loadings(pca: PCA, components: int = 3, most: int = 25) -> Figure:
@@ -119,7 +149,7 @@ def loadings(pca: PCA, components: int = 3, most: int = 25) -> Figure:
             }
         )
         axes[f"xaxis{order + 1}"] = {
-            "title": f"PC{order + 1} ({pca.variance_ratio[order]:.1%})",
+            "title": _title(order + 1, pca.variance_ratio),
             "domain": [(order + 0.04) / len(weights), (order + 0.96) / len(weights)],
             "range": [-reach, reach],
         }

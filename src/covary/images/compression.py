@@ -1,6 +1,8 @@
 """Each patch of a picture as a mean patch plus a few components, in whole numbers."""
 
+import math
 from dataclasses import dataclass
+from os import PathLike
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -19,6 +21,8 @@ MAX_PATCH = 32
 _ROUNDING_SHARE = 0.02  # Of the error that the left-out components make: it costs 0.09 dB.
 _TRUNCATION_SHARE = 0.75  # Of the error that a target allows. Rounding gets the rest.
 _PATCHES_AT_ONCE = 2048
+_USUAL_COUNT = 6
+_PIXEL_ROUNDING = 1 / 12  # The variance that whole-numbered pixels have anyway.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -51,15 +55,15 @@ class CompressedImage(Saved):
 
     def restore(self) -> Picture:
         """The picture that these numbers stand for."""
-        (height, width, channels), side = self.shape, self.patch
+        height, width, channels = self.shape
         basis = self.basis * self.steps[:, None]
-        patches = np.empty((self.scores.shape[1], basis.shape[1]), np.min_scalar_type(self.peak))
+        components, mean = basis[:-1], basis[-1]
+        patches = np.empty((self.scores.shape[1], len(mean)), np.min_scalar_type(self.peak))
         for start in range(0, len(patches), _PATCHES_AT_ONCE):
             some = slice(start, start + _PATCHES_AT_ONCE)
-            patches[some] = np.rint(self.scores[:, some].T @ basis[:-1] + basis[-1]).clip(
-                0, self.peak
-            )
-        grid = patches.reshape(-(-height // side), -1, side, side, channels).swapaxes(1, 2)
+            patches[some] = np.rint(self.scores[:, some].T @ components + mean).clip(0, self.peak)
+        side = self.patch
+        grid = patches.reshape(math.ceil(height / side), -1, side, side, channels).swapaxes(1, 2)
         pixels = grid.reshape(len(grid) * side, -1, channels)[:height, :width]
         if self.alpha is not None:
             pixels = np.dstack([pixels, self.alpha])
@@ -97,7 +101,8 @@ class CompressedImage(Saved):
         if not (sound and min(height, width) > 0 and np.all(abs(steps) < 1e30)):
             raise ValueError("no picture has this description")
         basis = _from_planes(state["basis"], len(steps), side * side * channels)
-        scores = _from_planes(state["scores"], len(steps) - 1, -height // side * (-width // side))
+        patches = math.ceil(height / side) * math.ceil(width / side)
+        scores = _from_planes(state["scores"], len(steps) - 1, patches)
         scores[:1] = np.cumsum(scores[:1], axis=1)
         if alpha is not None:
             alpha = frozen(expect(alpha, height, width, dtype=np.uint8).cumsum(1, "u1"), np.uint8)
@@ -114,8 +119,10 @@ def compress(
     psnr: float | None = None,
 ) -> CompressedImage:
     """Keep 6 `components` of the `patch` x `patch` squares, or enough to reach `psnr` decibels."""
-    if not isinstance(image, Picture):
-        image = Picture(image) if isinstance(image, np.ndarray) else Picture.read(image)
+    if isinstance(image, str | PathLike):
+        image = Picture.read(image)
+    elif not isinstance(image, Picture):
+        image = Picture(np.asarray(image))
     if not (isinstance(patch, int | np.integer) and 2 <= patch <= MAX_PATCH):
         raise ParameterError(f"the patch size is {patch!r}; give 2 to {MAX_PATCH} pixels")
     if psnr is not None and (components is not None or not 0 < psnr <= 100):
@@ -124,18 +131,24 @@ def compress(
     rows, dim = patches.shape
     if components is not None and components not in range(1, dim + 1):
         raise ParameterError(f"these patches have 1 to {dim} components, not {components!r}")
-    count = min(int(components or 6), rows, dim)
-    model = pca(patches if rows > 1 else patches[[0, 0]], count if psnr is None else None)
-    if psnr is None:
-        lost = model.total_variance - model.variances.sum()
-        return _quantised(image, patches, model, count, _ROUNDING_SHARE * max(lost, dim / 12))
-    allowed = dim * image.peak**2 * 10 ** (-psnr / 10)
+    sample = patches if rows > 1 else patches[[0, 0]]  # A PCA needs two rows.
+    if psnr is not None:
+        return _reaching(psnr, image, patches, pca(sample))
+    count = min(int(components or _USUAL_COUNT), rows, dim)
+    model = pca(sample, count)
+    lost = max(model.residual_variance, dim * _PIXEL_ROUNDING)
+    return _quantised(image, patches, model, count, _ROUNDING_SHARE * lost)
+
+
+def _reaching(psnr: float, image: Picture, patches: NDArray[Any], model: PCA) -> CompressedImage:
+    allowed = patches.shape[1] * image.peak**2 * 10 ** (-psnr / 10)  # A patch's squared error.
     while True:  # Clipping, rounding to whole pixels and the padding all shift the real error.
         share = 1 - _TRUNCATION_SHARE * allowed / max(model.total_variance, allowed)
         count = Choice(len(model.variances), share).among(model.variances, model.total_variance)
         lost = min(model.variances[count:].sum(), _TRUNCATION_SHARE * allowed)
         result = _quantised(image, patches, model, count, allowed - lost)
-        if (reached := image.psnr(result.restore())) >= psnr:
+        reached = image.psnr(result.restore())
+        if reached >= psnr:
             return result
         allowed *= 0.98 * 10 ** ((reached - psnr) / 10)
 
@@ -163,14 +176,14 @@ def _quantised(
     basis = np.vstack([model.components[:count], model.mean]) / fineness[:, None]
     height, width, channels = image.colors.shape
     return CompressedImage(
-        (height, width, channels),
-        round((dim / channels) ** 0.5),
-        image.peak,
-        frozen(np.rint(basis), np.int32),
-        frozen(fineness * np.append(np.full(count, step), 1)),
-        frozen(np.rint(scores / step), np.int32),
-        None if image.alpha is None else frozen(image.alpha, np.uint8),
-        image.profile,
+        shape=(height, width, channels),
+        patch=math.isqrt(dim // channels),
+        peak=image.peak,
+        basis=frozen(np.rint(basis), np.int32),
+        steps=frozen(fineness * np.append(np.full(count, step), 1)),
+        scores=frozen(np.rint(scores / step), np.int32),
+        alpha=None if image.alpha is None else frozen(image.alpha, np.uint8),
+        profile=image.profile,
     )
 
 

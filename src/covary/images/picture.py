@@ -16,6 +16,7 @@ from covary.typing import FilePath
 MAX_PIXELS = 64_000_000
 
 _FORMATS = ("PNG", "JPEG", "WEBP", "TIFF", "BMP", "GIF", "PPM")
+_MOST_CHANNELS: dict[np.dtype[Any], int] = {np.dtype(np.uint8): 4, np.dtype(np.uint16): 1}
 _TOO_LARGE = f"the picture has more than the limit of {MAX_PIXELS:,} pixels; scale it down first"
 
 
@@ -31,8 +32,8 @@ class Picture:
 
     def __post_init__(self) -> None:
         shape, dtype = self.pixels.shape, self.pixels.dtype
-        channels = {np.dtype(np.uint8): 4, np.dtype(np.uint16): 1}.get(dtype, 0)
-        if len(shape) not in (2, 3) or 0 in shape or (*shape, 1)[2] > channels:
+        channels = shape[2] if len(shape) == 3 else 1
+        if len(shape) not in (2, 3) or 0 in shape or channels > _MOST_CHANNELS.get(dtype, 0):
             raise DataError(
                 f"the pixels are {dtype} of shape {shape}; give uint8 of shape (height, width) "
                 "or (height, width, 1 to 4 channels), or uint16 grey"
@@ -42,6 +43,8 @@ class Picture:
     @classmethod
     def read(cls, path: FilePath) -> Self:
         """Open a picture, turned upright as its EXIF data say."""
+        if not Path(path).expanduser().is_file():
+            raise FileError(f"there is no file {path}")
         with Path(path).expanduser().open("rb") as file, warnings.catch_warnings(action="ignore"):
             try:
                 with Image.open(file, formats=_FORMATS) as image:
@@ -63,7 +66,8 @@ class Picture:
         """Write a picture file, atomically, in the format that its suffix names."""
         kind = Image.registered_extensions().get(Path(path).suffix.lower())
         plain = self.alpha is None and self.pixels.dtype == np.uint8
-        if kind not in (formats := _FORMATS if plain else ("PNG", "TIFF")):
+        formats = _FORMATS if plain else ("PNG", "TIFF")
+        if kind not in formats:
             raise FileError(f"cannot write {path}; this picture fits {', '.join(formats)}")
         pixels = np.atleast_3d(self.pixels)
         image = Image.fromarray(pixels[:, :, 0] if pixels.shape[2] == 1 else pixels)
@@ -108,4 +112,4 @@ def _upright_pixels(image: Image.Image) -> NDArray[Any]:
     if image.mode.startswith("I;16"):
         return np.asarray(image).astype(np.uint16)
     mode = "L" if image.mode in ("1", "L", "LA") else "RGB"
-    return np.asarray(image.convert(mode + "A" * image.has_transparency_data))
+    return np.asarray(image.convert(f"{mode}A" if image.has_transparency_data else mode))

@@ -99,7 +99,7 @@ def test_the_fit_is_a_fixed_point_reached_uphill(count, dim, share, rng, monkeyp
     def recorded(self, start):
         climbs.append([])
         for progress in steps(self, start):
-            climbs[-1].append(progress[0].log_likelihood)
+            climbs[-1].append(progress.step.log_likelihood)
             yield progress
 
     monkeypatch.setattr(Ascent, "steps", recorded)
@@ -153,6 +153,35 @@ def test_ridge_acts_inside_each_step(rng):
     rows[:, 4] = rows[:, 4] * 0 + 3
     g = covary.fit(rows, ridge=0.3)
     assert_allclose(g.cov, textbook_step(rows, g.mean, g.cov)[1] + 0.3 * np.eye(5), atol=1e-6)
+
+
+@pytest.mark.parametrize("options", [{"ridge": 1.0}, {"shrinkage": 0.01}], ids=str)
+def test_a_regularised_fit_of_a_rare_column_settles_quickly(options, rng, monkeypatch):
+    monkeypatch.setattr("covary.estimate.ascent.MAX_STEPS", 100)
+    rows = correlated(2000, 8, rng)
+    rows[10:, 0] = np.nan
+    g = covary.fit(rows, **options)
+    cov = textbook_step(rows, g.mean, g.cov)[1]
+    cov -= options.get("shrinkage", 0) * (cov - np.diag(cov.diagonal()))
+    assert_allclose(g.cov, cov + options.get("ridge", 0) * np.eye(8), atol=1e-8)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_weak_ridge_ends_at_a_maximum_and_not_at_a_saddle(seed):
+    rng = np.random.default_rng(seed)
+    rows, ridge = correlated(13, 4, rng), 1e-3
+    rows[np.arange(13), rng.integers(4, size=13)] = np.nan
+    g = covary.fit(rows, ridge=ridge)
+    root = np.linalg.cholesky(g.cov) @ (np.eye(4) + 0.01 * rng.normal(size=(4, 4)))
+    mean, cov = g.mean, root @ root.T
+    for _ in range(100):
+        mean, cov = textbook_step(rows, mean, cov)
+        cov += ridge * np.eye(4)
+    ours, nearby = (
+        fitted.logpdf(rows).mean() - ridge * np.trace(fitted.precision) / 2
+        for fitted in (g, covary.Gaussian(mean, cov))
+    )
+    assert ours >= nearby - 1e-10
 
 
 def test_a_known_mean_maximises_the_likelihood_about_it(rng):

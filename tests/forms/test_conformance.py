@@ -205,6 +205,33 @@ def test_divergence_without_a_dense_root(kinds, monkeypatch):
     assert g.kl(h) == pytest.approx(expected)
 
 
+@pytest.mark.parametrize("kinds", list(product(KINDS, FULL_RANK)), ids="+".join)
+def test_a_product_over_some_columns(kinds):
+    (g, a), (h, b) = make(kinds[0]), make(kinds[1], seed=1)
+    gain = a[:, GIVEN] @ np.linalg.inv((a + b)[np.ix_(GIVEN, GIVEN)])
+    both = g.product(h.marginal(GIVEN))
+    assert_is(both, g.mean + gain @ (h.mean - g.mean)[GIVEN], a - gain @ a[GIVEN])
+    if "low-rank" in kinds and set(kinds) <= {"isotropic", "diagonal", "low-rank"}:
+        assert both.form.kind == "low-rank"
+
+
+@pytest.mark.parametrize("kind", ["diagonal", "low-rank", "sparse-precision"])
+def test_readings_of_a_few_columns_keep_a_wide_model_structured(kind, rng):
+    dim, few = 30_000, [3, 7, 8]
+    if kind == "sparse-precision":
+        links = sparse.diags_array([-1, 2.1, -1], offsets=[-1, 0, 1], shape=(dim, dim))
+        g = Gaussian.from_precision(0, links)
+    else:
+        g = Gaussian.low_rank(0, rng.normal(size=(dim, 2)) * (kind == "low-rank"), 0.5)
+    readings = [({7: -2}, 1.5, 0.3)]
+    if kind != "low-rank":
+        readings.append(({3: [1, 0], 7: [-1, 2]}, [1, 2], [[1, 0.5], [0.5, 2]]))
+    narrow = Gaussian(0, g.marginal(few).cov, few)
+    for reading in readings:
+        right = narrow.observe(*reading)
+        assert_is(g.observe(*reading).marginal(few), right.mean, right.cov)
+
+
 def test_a_wide_low_rank_model_stays_linear(rng):
     dim = 100_000
     factor = rng.normal(size=(dim, 20))

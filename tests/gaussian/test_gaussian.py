@@ -295,3 +295,34 @@ def test_it_is_immutable_and_displays_safely():
 def test_scipy_round_trip(five):
     back = Gaussian.from_scipy(five.to_scipy())
     assert back.logpdf(MEAN + 1) == pytest.approx(five.to_scipy().logpdf(MEAN + 1))
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda g: g.logpdf([1, np.inf]),
+        lambda g: g.logpdf([[1, [2]], [3]]),
+        lambda g: g.sample(3, seed=-1),
+        lambda g: g.impute([1, np.nan], draws=1.5),
+        lambda g: g.interval([0.5, 0.9]),
+        lambda g: g.ellipse(points=-1),
+        lambda g: g.edges("a"),
+        lambda g: g.marginal([[0]]),
+        lambda g: g.kl(None),
+        lambda g: g.observe(np.eye(2), [1, 2], [[1, 2], [3]]),
+        lambda g: covary.fit([[1], [2]], ridge=[1, 2]),
+    ],
+)
+def test_bad_arguments_get_an_explanation(call):
+    with pytest.raises(covary.errors.CovaryError):
+        call(Gaussian([0, 0], np.eye(2)))
+
+
+def test_a_row_too_far_to_square_has_no_density():
+    assert Gaussian([0, 0], np.eye(2)).logpdf([1e200, 0]) == -np.inf
+
+
+def test_a_labelled_factor_is_matched_by_name():
+    factor = pd.DataFrame({"shared": [3.0, 1.0]}, index=["b", "a"])
+    assert list(Gaussian.low_rank({"a": 0, "b": 0}, factor, 0).std) == [1, 3]
+    assert Gaussian.low_rank(0, factor, 1).columns == ("b", "a")

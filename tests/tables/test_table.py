@@ -46,6 +46,7 @@ INPUTS = {
     "pandas nullable": lambda _: FRAME.to_pandas().convert_dtypes(),
     "polars": lambda _: FRAME,
     "polars chunks": lambda _: pl.concat(FRAME.iter_slices(9000), rechunk=False),
+    "arrow chunks": lambda _: pa.Table.from_batches(FRAME.to_arrow().to_batches(3000)),
     "lazy": lambda _: FRAME.lazy(),
     "arrow": lambda _: FRAME.to_arrow(),
     "arrow batches": lambda _: iter(FRAME.to_arrow().to_batches(8000)),
@@ -128,6 +129,16 @@ def test_what_is_a_number_and_what_is_a_label():
     assert table.columns == ("on", "count", "price", "mixed")
     assert_array_equal(table.to_numpy(), [[1, np.nan, 1.5, 1], [np.nan, 2, np.nan, 2.5]])
     assert list(table.times()) == [0, np.iinfo(np.int64).min]
+
+
+def test_integers_that_numpy_lacks():
+    frame = pl.DataFrame({"a": [1, None, 3]}, schema={"a": pl.Int128})
+    assert_array_equal(as_table(frame).to_numpy(), [[1], [np.nan], [3]])
+
+
+def test_an_iterator_of_rows_is_not_taken_for_one_column():
+    with pytest.raises(DataError, match=r"list\(rows\)"):
+        covary.fit(iter([(1, 2), (3, 5), (4, 4)]))
 
 
 def test_batches_must_agree():

@@ -9,7 +9,7 @@ from covary.archive import Saved, State
 from covary.bayes.common import merged, with_interval
 from covary.display import Displayed, Rows
 from covary.errors import ParameterError, SingularError
-from covary.forms.gaps import patterns
+from covary.forms.patterns import patterns
 from covary.gaussian import Gaussian
 from covary.gaussian.marginals import Interval
 from covary.moments import Moments
@@ -23,7 +23,7 @@ _Groups = dict[tuple[Name, ...], Moments]
 class GaussianMean(Saved, Displayed):
     """Rows are N(mu, cov), and the belief about mu is the Gaussian `belief`.
 
-    `cov` is a matrix, a variance for each column, or one for all. Rows may have gaps.
+    `cov` is a matrix, a variance for each column or for all, or a Gaussian's. Rows may have gaps.
     """
 
     kind: ClassVar[str] = "gaussian_mean"
@@ -35,11 +35,15 @@ class GaussianMean(Saved, Displayed):
     def __init__(self, belief: Gaussian, cov: Any) -> None:
         if not isinstance(belief, Gaussian):
             raise ParameterError("the belief about the mean must be a covary.Gaussian")
-        if not isinstance(cov, Gaussian):
-            cov = (Gaussian if np.ndim(cov) == 2 else Gaussian.diagonal)(0.0, cov, belief.columns)
-        if cov.rank < cov.dim:
+        if isinstance(cov, Gaussian):
+            noise = Gaussian.from_form(np.zeros(cov.dim), cov.form, cov.columns)
+        elif np.ndim(cov) == 2:
+            noise = Gaussian(0.0, cov, belief.columns)
+        else:
+            noise = Gaussian.diagonal(0.0, cov, belief.columns)
+        if noise.rank < noise.dim:
             raise SingularError("cov is singular; use Gaussian.observe for readings without noise")
-        vars(self).update(belief=belief, noise=cov.marginal(belief.columns))
+        vars(self).update(belief=belief, noise=noise.marginal(belief.columns))
 
     def update(self, data: Data) -> "GaussianMean":
         """The posterior: precision = prior precision + n inverse(cov)."""
@@ -93,7 +97,9 @@ class GaussianMean(Saved, Displayed):
         def group(block: Block) -> _Groups:
             whole = Moments.of_block(block, columns)
             groups = {columns: whole} if whole.weight else {}
-            for gaps, rows in patterns(np.isnan(block.values)) if whole.incomplete else ():
+            if not whole.incomplete:
+                return groups
+            for gaps, rows in patterns(np.isnan(block.values)):
                 if gaps.any() and not gaps.all():
                     seen = tuple(columns[j] for j in np.flatnonzero(~gaps))
                     groups[seen] = Moments.of_block(Block(block.values[np.ix_(rows, ~gaps)]), seen)

@@ -19,7 +19,7 @@ class Anderson:
         self._residuals: deque[Floats] = deque(maxlen=memory)
 
     def guess(self, image: Floats, residual: Floats) -> Floats:
-        if self._images and self._images[-1].shape != image.shape:
+        if self._residuals and self._residuals[-1].shape != residual.shape:  # The rank changed.
             self._images.clear()
             self._residuals.clear()
         self._images.append(image)

@@ -1,9 +1,10 @@
 """Accelerated EM steps on a fixed support. The likelihood never falls."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeAlias
+from itertools import islice
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -14,13 +15,18 @@ from covary.estimate.support import Support
 from covary.forms.dense import Dense
 from covary.forms.rank import EPSILON
 from covary.moments import Moments
+from covary.progress import track
 from covary.typing import Floats
 
 Regularizer: TypeAlias = Callable[[Floats], Floats]
 Estimate: TypeAlias = Floats
 """The mean as the first row, and the covariance below it, over the support's basis."""
 
+MAX_STEPS = 1000
+# The most by which one step may multiply or divide a spread.
 _LONGEST_LEAP = 2.0
+# Scoring overshoots where a few rows are unlike the others, so its steps shorten, down to this.
+_SLOWEST_PACE = 1 / 8
 
 
 @dataclass(frozen=True)
@@ -33,6 +39,8 @@ class Step:
     moments: Moments
     hidden: Floats
     """The covariance that the gaps have given their rows, averaged over the rows."""
+    added: Floats
+    """What regularising added to the image's covariance."""
     log_likelihood: float
     inflation: float
     """The largest ratio of a column's variance to its variance given the others."""
@@ -42,9 +50,21 @@ class Step:
         """What rounding alone can put into a whitened change."""
         return float(30 * EPSILON * self.inflation * self.form.dim**0.5)
 
-    def whitened(self, change: Estimate) -> Floats:
-        """A change in units of this estimate's own spread, whatever the direction."""
-        return _both_sides(self.form.whiten, change)
+    @cached_property
+    def residual(self) -> Floats:
+        """EM's step, in units of this estimate's own spread, whatever the direction."""
+        return _both_sides(self.form.whiten, self.image - self.estimate)
+
+    def improves_on(self, other: "Step") -> bool:
+        """Whether the likelihood, less a regulariser's penalty, is no lower.
+
+        Adding A to the covariance is what the penalty tr(A P) / 2 does to the precision P. Where A
+        itself depends on the estimate, its average over the move stands in for it.
+        """
+        gain = self.log_likelihood - other.log_likelihood
+        if (added := (self.added + other.added) / 2).any():
+            gain -= float(np.vdot(added, self.form.precision() - other.form.precision())) / 2
+        return self.form.rank == other.form.rank and gain >= -other.noise
 
     def size(self, change: Estimate) -> float:
         """The largest entry of a change, in units of the columns' standard deviations."""
@@ -58,7 +78,7 @@ class Step:
         hidden, axes = np.linalg.eigh(self.form.whiten(self.form.whiten(self.hidden).T))
         return np.maximum(1 - hidden, 1e-9), axes
 
-    def scored(self, residual: Floats) -> tuple[Floats, Floats]:
+    def scored(self) -> tuple[Floats, Floats]:
         """EM's whitened step, lengthened as in Fisher scoring; and a residual halfway between.
 
         Along a direction of which the rows show only a share, EM goes that share of the way. A
@@ -66,11 +86,10 @@ class Step:
         """
         shown, axes = self.shown
         shares = np.vstack([shown, np.minimum.outer(shown, shown)])
-        turned = _both_sides(lambda rows: rows @ axes, residual)
-        step, weighted = (
-            _both_sides(lambda rows: rows @ axes.T, turned / shares**power) for power in (1, 0.5)
-        )
-        return step, weighted
+        turned = _both_sides(lambda rows: rows @ axes, self.residual)
+        step = _both_sides(lambda rows: rows @ axes.T, turned / shares)
+        halfway = _both_sides(lambda rows: rows @ axes.T, turned / np.sqrt(shares))
+        return step, halfway
 
     def root_after(self, change: Floats) -> Floats:
         """The mean, and the transposed root below it, after a whitened change, to first order.
@@ -90,6 +109,12 @@ class Step:
         return np.vstack([rooted[0], root.T @ root])
 
 
+class Progress(NamedTuple):
+    step: Step
+    left: float
+    """The distance that seems left to go, in standard deviations."""
+
+
 @dataclass(frozen=True)
 class Ascent:
     rows: GappyRows
@@ -97,28 +122,39 @@ class Ascent:
     regularize: Regularizer | None
     known_mean: bool
 
-    def steps(self, start: Estimate) -> Iterator[tuple[Step, float, float]]:
-        """Each accepted step, its largest whitened entry, and the distance that seems left to go.
+    def climb(self, start: Estimate) -> Iterable[Progress]:
+        """At most `MAX_STEPS` steps, reported as progress."""
+        return track(islice(self.steps(start), MAX_STEPS), "Fitting around the gaps")
 
-        It ends only if a plain step leaves the covariance singular.
+    def steps(self, start: Estimate) -> Iterator[Progress]:
+        """Each accepted step. They end only if a plain step leaves the covariance singular.
+
+        Three moves are tried in turn: Anderson's guess, the scored step, and EM's own.
         """
-        anderson, step = Anderson(start.size), self._step(start)
+        anderson, step, pace = Anderson(start.size), self._step(start), 1.0
         while step is not None:
-            residual = step.whitened(step.image - step.estimate)
-            change, weighted = (residual, residual) if self.regularize else step.scored(residual)
-            target = step.root_after(change)
-            guess = anderson.guess(target.ravel(), weighted.ravel()).reshape(target.shape)
-            aims = step.toward(guess), step.toward(target)
-            left = max(step.size(aim - step.estimate) for aim in (*aims, step.image))
-            yield step, float(np.abs(residual).max(initial=0.0)), left
-            for aim in aims[: 1 if self.regularize else 2]:
-                trial = self._step(aim)
-                if trial is not None and self._improves(trial, step, residual):
-                    break
+            change, halfway = step.scored()
+            target = step.root_after(pace * change)
+            guess = anderson.guess(target.ravel(), halfway.ravel()).reshape(target.shape)
+            mixed, scored = step.toward(guess), step.toward(target)
+            left = max(
+                step.size(mixed - step.estimate),
+                step.size(scored - step.estimate) / pace,
+                step.size(step.image - step.estimate),
+            )
+            yield Progress(step, left)
+            better = self._uphill(mixed, step)
+            if better is None:
                 anderson.forget()
-            else:
-                trial = self._step(step.image)
-            step = trial
+                better = self._uphill(scored, step)
+            if better is None:
+                anderson.forget()
+                pace = max(pace / 2, _SLOWEST_PACE)
+            step = better or self._step(step.image)
+
+    def _uphill(self, aim: Estimate, step: Step) -> Step | None:
+        trial = self._step(aim)
+        return trial if trial is not None and trial.improves_on(step) else None
 
     def _step(self, estimate: Estimate) -> Step | None:
         cov, basis = estimate[1:], self.support.basis
@@ -130,21 +166,17 @@ class Ascent:
             return None
         moments, hidden, log_likelihood = self.rows.expect(*self.support.lift(estimate[0], form))
         moments = moments.about(np.zeros(moments.dim) if self.known_mean else None)
-        fitted = moments.cov()[basis][:, basis]
-        fitted = fitted if self.regularize is None else self.regularize(fitted)
-        inflation = (cov.diagonal()[form.basis] / form.basis_spread() ** 2).max(initial=1.0)
-        image = np.vstack([moments.mean[basis], fitted])
+        plain = moments.cov()[basis][:, basis]
+        fitted = plain if self.regularize is None else self.regularize(plain.copy())
         return Step(
-            estimate, image, form, moments, hidden[basis][:, basis], log_likelihood, inflation
-        )
-
-    def _improves(self, trial: Step, step: Step, residual: Floats) -> bool:
-        if self.regularize is None:
-            return trial.log_likelihood >= step.log_likelihood - step.noise
-        # A regulariser's objective is not known here, so go by the size of the next step.
-        following = trial.whitened(trial.image - trial.estimate)
-        return trial.form.rank == step.form.rank and bool(
-            np.linalg.norm(following) <= 2 * np.linalg.norm(residual)
+            estimate=estimate,
+            image=np.vstack([moments.mean[basis], fitted]),
+            form=form,
+            moments=moments,
+            hidden=hidden[basis][:, basis],
+            added=fitted - plain,
+            log_likelihood=log_likelihood,
+            inflation=(cov.diagonal()[form.basis] / form.basis_spread() ** 2).max(initial=1.0),
         )
 
 

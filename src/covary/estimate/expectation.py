@@ -6,7 +6,8 @@ from functools import partial
 import numpy as np
 
 from covary.forms.dense import Dense
-from covary.forms.gaps import by_gaps, complete
+from covary.forms.gaps import complete
+from covary.forms.patterns import by_gaps
 from covary.moments import Moments
 from covary.tables import Block, Table
 from covary.typing import Floats, read_only

@@ -49,8 +49,8 @@ def fit(
     """
     if covariance not in ("full", "diagonal", "isotropic"):
         raise ParameterError(f"covariance is {covariance!r}; use 'full', 'diagonal' or 'isotropic'")
-    if not 0 <= ridge < np.inf or not 0 <= ddof < np.inf:
-        raise ParameterError(f"ridge and ddof must not be negative, but are {ridge} and {ddof}")
+    arguments.require_amount(ridge, "ridge")
+    arguments.require_amount(ddof, "ddof")
     if isinstance(data, Moments) and weights is not None:
         raise ParameterError("weights need rows; pass them to Moments.of instead")
     require_valid(shrinkage)
@@ -76,6 +76,7 @@ class _Settings(NamedTuple):
     mean: Floats | None
     ddof: float
     inflation: float
+    """Makes up for the tails that a robust fit trimmed."""
     intensity: float
     standardize: bool
     ridge: float
@@ -105,16 +106,19 @@ def _fit_independent(
     source: Table | Moments, settings: _Settings, isotropic: bool
 ) -> tuple[Floats, Form]:
     """Independent columns tell nothing of each other's gaps, so there is nothing to iterate."""
-    mean, ddof, inflation, intensity, _, ridge = settings
-    of = ColumnMoments.from_moments if isinstance(source, Moments) else ColumnMoments.of
-    columns = of(source).about(mean)  # type: ignore[arg-type]
+    if isinstance(source, Moments):
+        columns = ColumnMoments.from_moments(source).about(settings.mean)
+    else:
+        columns = ColumnMoments.of(source).about(settings.mean)
+    ddof, ridge, intensity = settings.ddof, settings.ridge, settings.intensity
+    scatter = settings.inflation * columns.scatter
     divisors = columns.weight - ddof
     if divisors.min() <= 0:
         name = source.columns[divisors.argmin()]
         raise DataError(f"ddof={ddof} needs more than {ddof} values in column {name!r}")
     if isotropic:
-        variance = inflation * columns.scatter.sum() / divisors.sum() + ridge
+        variance = scatter.sum() / divisors.sum() + ridge
         return columns.mean, independent(np.full(source.dim, variance), Isotropic)
-    variances = inflation * columns.scatter / divisors
+    variances = scatter / divisors
     variances = (1 - intensity) * variances + intensity * variances.mean()
     return columns.mean, independent(variances + ridge)

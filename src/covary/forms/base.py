@@ -23,6 +23,20 @@ class Conditional(NamedTuple):
     shift: Callable[[Floats], Floats]
 
 
+class CovarianceParts(NamedTuple):
+    """The covariance is diag(noise) + factor @ factor.T, with a thin factor."""
+
+    noise: Floats
+    factor: Floats
+
+
+class PrecisionParts(NamedTuple):
+    """The precision is sparse - removed @ removed.T, with a thin `removed`."""
+
+    sparse: Any
+    removed: Floats
+
+
 class Form(ABC):
     """A covariance R R', held through its (dim, rank) root R. Vectors are rows throughout.
 
@@ -107,12 +121,12 @@ class Form(ABC):
         whitener = self.whiten(np.eye(self.dim))
         return whitener @ whitener.T
 
-    def precision_parts(self) -> tuple[Any, Floats] | None:
-        """A sparse S and a thin V with precision S - V V', if the structure has them."""
+    def precision_parts(self) -> PrecisionParts | None:
+        """None if the structure has no such parts."""
         return None
 
-    def covariance_parts(self) -> tuple[Floats, Floats] | None:
-        """A vector d and a thin F with covariance diag(d) + F F', if the structure has them."""
+    def covariance_parts(self) -> CovarianceParts | None:
+        """None if the structure has no such parts."""
         return None
 
     @property

@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from covary.forms.base import Conditional, Form, off_support
+from covary.forms.base import Conditional, CovarianceParts, Form, off_support
 from covary.forms.diagonal import Diagonal
 from covary.forms.rank import EPSILON
 from covary.kernels.cells import Cells
@@ -75,10 +75,12 @@ class WithConstants(Form):
             lambda centred: _padded(shift(centred[:, informative]), varying),
         )
 
-    def covariance_parts(self) -> tuple[Floats, Floats] | None:
+    def covariance_parts(self) -> CovarianceParts | None:
         if (parts := self.inner.covariance_parts()) is None:
             return None
-        return _padded(parts[0], self._varying), _padded(parts[1].T, self._varying).T
+        return CovarianceParts(
+            _padded(parts.noise, self._varying), _padded(parts.factor.T, self._varying).T
+        )
 
     def to_state(self) -> dict[str, Any]:
         return {**self.inner.to_state(), "varying": self._varying}

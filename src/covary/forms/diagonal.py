@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from covary.forms.base import Conditional, Form
+from covary.forms.base import Conditional, CovarianceParts, Form, PrecisionParts
 from covary.forms.limits import require_dense
 from covary.typing import Floats, Ints
 
@@ -57,13 +57,15 @@ class Diagonal(Form):
     def condition(self, given: Ints, rest: Ints) -> Conditional:
         return Conditional(self.take(rest), lambda centred: np.zeros((len(centred), len(rest))))
 
-    def precision_parts(self) -> tuple[Any, Floats]:
+    def precision_parts(self) -> PrecisionParts:
         from scipy import sparse
 
-        return sparse.diags_array(1 / self._variances, format="csr"), np.zeros((self.dim, 0))
+        return PrecisionParts(
+            sparse.diags_array(1 / self._variances, format="csr"), np.zeros((self.dim, 0))
+        )
 
-    def covariance_parts(self) -> tuple[Floats, Floats]:
-        return self._variances, np.zeros((self.dim, 0))
+    def covariance_parts(self) -> CovarianceParts:
+        return CovarianceParts(self._variances, np.zeros((self.dim, 0)))
 
     def to_state(self) -> dict[str, Any]:
         return {"variances": self._variances}

@@ -1,14 +1,13 @@
 """Conditioning many rows at once, each on the cells that it has."""
 
-from collections.abc import Iterator
-from functools import cached_property, lru_cache
-from itertools import pairwise
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg import qr
 
 from covary.forms.base import Form, others
 from covary.forms.dense import Dense, log_stretch
+from covary.forms.patterns import by_gaps, patterns
 from covary.kernels.cells import Cells
 from covary.threads import blas_for
 from covary.typing import Bools, Floats, Ints, read_only
@@ -17,7 +16,9 @@ from covary.typing import Bools, Floats, Ints, read_only
 _MOST_PRECISION_COLUMNS = 1000
 # Past this ratio of a variance to its conditional variance, only roots keep enough digits.
 _MOST_INFLATION = 1e9
+# With this many gaps in a row, it pays to factor once for all the rows that share them.
 _LARGE_BLOCK = 40
+_SAMPLED_ROWS = 256
 
 
 class Filling:
@@ -55,6 +56,8 @@ class Filling:
 
 
 class Completion(Filling):
+    """The filling of whole rows, which can therefore be scored."""
+
     form: Form
 
     @cached_property
@@ -87,12 +90,8 @@ def complete(
 
 def _fill(form: Form, result: Filling) -> None:
     """Take the quickest way that is accurate for this form."""
-    if form.rank < form.dim and not (varying := form.diagonal() > 0).all():
-        everything, columns = np.arange(len(result.rows)), np.flatnonzero(varying)
-        if len(columns):
-            _fill(form.take(columns), part := result.part(everything, columns))
-            result.absorb(part, everything, columns)
-        np.nan_to_num(result.centred, copy=False)
+    if form.rank < form.dim and not form.diagonal().all():
+        _around_constants(form, result)
     elif form.independent:
         _independently(form, result)
     elif form.dim > _MOST_PRECISION_COLUMNS and not isinstance(form, Dense):
@@ -106,32 +105,20 @@ def _fill(form: Form, result: Filling) -> None:
         _by_pattern(form, result)
 
 
-def patterns(gaps: Bools) -> Iterator[tuple[Bools, Ints]]:
-    """Each distinct row of `gaps`, with the positions at which it occurs."""
-    order, edges = by_gaps(gaps)
-    for start, end in pairwise(edges):
-        yield gaps[order[start]], order[start:end]
-
-
-def by_gaps(gaps: Bools) -> tuple[Ints, Ints]:
-    """An order that brings equal rows together, and the edges of each run of them in it."""
-    # Sums of random words tell patterns apart: two agree by chance once in 2^64.
-    keys = np.einsum("ij,j->i", gaps, _random_words(gaps.shape[1]))
-    bits = len(keys).bit_length()
-    order = np.sort(keys >> bits << bits | np.arange(len(keys))) & ((1 << bits) - 1)
-    changes = np.flatnonzero(np.diff(keys[order])) + 1
-    return order, np.concatenate([[0], changes, [len(keys)]]) if len(keys) else np.zeros(1, int)
-
-
-@lru_cache(maxsize=8)
-def _random_words(count: int) -> Ints:
-    return np.random.default_rng(0).integers(-(1 << 63), 1 << 63, count)
+def _around_constants(form: Form, result: Filling) -> None:
+    everything, varying = np.arange(len(result.rows)), np.flatnonzero(form.diagonal())
+    if len(varying):
+        part = result.part(everything, varying)
+        _fill(form.take(varying), part)
+        result.absorb(part, everything, varying)
+    np.nan_to_num(result.centred, copy=False)
 
 
 def _independently(form: Form, result: Filling) -> None:
     gaps, variances = np.isnan(result.centred), form.diagonal()
     result.centred[gaps] = 0.0
-    result.logdet[:], result.observed[:] = ~gaps @ np.log(variances), form.dim - gaps.sum(axis=1)
+    result.logdet[:] = ~gaps @ np.log(variances)
+    result.observed[:] = form.dim - gaps.sum(axis=1)
     if result.variances.size:
         result.variances[:] = gaps * variances
     if result.weights is not None:
@@ -162,44 +149,61 @@ def _by_precision(precision: Floats, variances: Floats, logdet: float, result: F
 
 def _shares_large_blocks(rows: Floats) -> bool:
     """Whether rows have many gaps in the same places, so that few factorisations serve them all."""
-    gaps = np.isnan(rows[:: len(rows) // 256 + 1])
-    return bool(gaps.sum() > _LARGE_BLOCK * len(gaps)) and len(by_gaps(gaps)[1]) < len(gaps) // 4
+    gaps = np.isnan(rows[:: len(rows) // _SAMPLED_ROWS + 1])
+    if gaps.sum() <= _LARGE_BLOCK * len(gaps):
+        return False
+    _, edges = by_gaps(gaps)
+    return len(edges) < len(gaps) // 4
 
 
 def _by_basis(form: Dense, result: Filling) -> None:
     """A singular form has many bases. With as many observed cells in it as possible, a basis is a
     full-rank problem, and the columns outside it follow."""
-    dependent, sources, coefficients = form.constraints
-    involved = np.concatenate([sources, dependent])
-    std = np.sqrt(form.diagonal()[involved])
-    null = np.hstack([-coefficients, np.eye(len(dependent))]) * std / std[len(sources) :, None]
+    constraints = form.constraints
+    involved = np.concatenate([constraints.sources, constraints.dependent])
     inverse = form.precision()  # Only on the support, but that is where the rows lie.
     for gaps, rows in patterns(np.isnan(result.centred[:, involved])):
-        pivots = qr(null * np.where(gaps, 1.0, 1e-8), mode="r", pivoting=True)[1]
-        out = np.sort(pivots[: len(dependent)])
-        basis, relation = others(involved[out], form.dim), np.zeros((len(out), form.dim))
-        solved = -np.linalg.solve(null[:, out], null)
-        relation[:, involved] = np.where(np.abs(solved) > 1e-12, solved, 0) * std[out, None] / std
-        relation = relation[:, basis]
-
-        pulled = inverse[basis] + relation.T @ inverse[involved[out]]
-        precision = pulled[:, basis] + pulled[:, involved[out]] @ relation
-        logdet, part = form.logdet - log_stretch(relation), result.part(rows, basis)
+        basis, outside, relation = _rebased(form, involved, gaps)
+        pulled = inverse[basis] + relation.T @ inverse[outside]
+        precision = pulled[:, basis] + pulled[:, outside] @ relation
+        logdet = form.logdet - log_stretch(relation)
+        part = result.part(rows, basis)
         if not _by_precision(precision, form.diagonal()[basis], logdet, part):
             _by_pattern(form.take(basis), part)
         result.absorb(part, rows, basis)
 
-        hidden, followers = involved[out[gaps[out]]], relation[gaps[out]]
+        is_gap = np.isin(outside, involved[gaps])
+        hidden, followers = outside[is_gap], relation[is_gap]
         result.centred[np.ix_(rows, hidden)] = part.centred @ followers.T
-        result.logdet[rows] += log_stretch(relation[~gaps[out]])
-        if result.spread.size:
+        result.logdet[rows] += log_stretch(relation[~is_gap])
+        if result.weights is not None:
             across = followers @ part.spread
             result.spread[np.ix_(hidden, basis)] += across
             result.spread[np.ix_(basis, hidden)] += across.T
             result.spread[np.ix_(hidden, hidden)] += across @ followers.T
 
 
+def _rebased(form: Dense, involved: Ints, gaps: Bools) -> tuple[Ints, Ints, Floats]:
+    """A basis that leaves out as many gaps as it can, the columns outside it, and the map to those.
+
+    `involved` are the constraints' sources and then their dependents, and `gaps` is over them.
+    """
+    dependent, sources, coefficients = form.constraints
+    std = np.sqrt(form.diagonal()[involved])
+    null = np.hstack([-coefficients, np.eye(len(dependent))]) * std / std[len(sources) :, None]
+    preference = np.where(gaps, 1.0, 1e-8)  # Pivoting picks the largest columns first.
+    _, pivots = qr(null * preference, mode="r", pivoting=True)
+    left_out = np.sort(pivots[: len(dependent)])
+    solved = -np.linalg.solve(null[:, left_out], null)
+    solved[np.abs(solved) <= 1e-12] = 0.0  # Rounding would look large across different units.
+    relation = np.zeros((len(left_out), form.dim))
+    relation[:, involved] = solved * std[left_out, None] / std
+    basis = others(involved[left_out], form.dim)
+    return basis, involved[left_out], relation[:, basis]
+
+
 def _by_pattern(form: Form, result: Filling) -> None:
+    """Condition the form once for each set of gaps. This serves any form."""
     for gaps, rows in patterns(np.isnan(result.centred)):
         given, rest = np.flatnonzero(~gaps), np.flatnonzero(gaps)
         conditional, shift = form.condition(given, rest)

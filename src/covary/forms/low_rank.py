@@ -5,12 +5,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from covary.forms.base import Conditional, Form
+from covary.forms.base import Conditional, CovarianceParts, Form, PrecisionParts
 from covary.forms.constants import independent, with_constants
 from covary.forms.dense import Dense
 from covary.forms.limits import require_dense
 from covary.forms.rank import invert_lower
 from covary.typing import Floats, Ints
+
+# Up to this condition number, cross products keep twelve digits, in a tenth of the time of QR.
+_MOST_GRAM_CONDITION = 1e4
 
 
 def low_rank(factor: Floats, noise: Floats | float) -> Form:
@@ -31,9 +34,21 @@ def latent_posterior(loadings: Floats) -> tuple[Floats, Floats]:
     """For standard normal z and e, and y = loadings @ z + e: the map from y to the mean of z given
     y, and a root of its covariance. Nothing is subtracted, so a sharp y loses no digits."""
     count = loadings.shape[1]
+    precision = loadings.T @ loadings + np.eye(count)
+    if count and _is_well_conditioned(precision):
+        root = invert_lower(np.linalg.cholesky(precision)).T
+        return root @ root.T @ loadings.T, root
     orthogonal, upper = np.linalg.qr(np.vstack([loadings, np.eye(count)]))
     root = invert_lower(upper.T).T
     return root @ orthogonal[: len(loadings)].T, root
+
+
+def _is_well_conditioned(gram: Floats) -> bool:
+    if not np.isfinite(gram).all():
+        return False
+    sizes = np.sqrt(gram.diagonal())
+    eigenvalues = np.linalg.eigvalsh(gram / sizes / sizes[:, None])
+    return bool(eigenvalues[-1] < _MOST_GRAM_CONDITION * eigenvalues[0])
 
 
 class LowRank(Form):
@@ -102,15 +117,15 @@ class LowRank(Form):
         form = LowRank(factor @ root, self._noise[rest])
         return Conditional(form, lambda centred: (centred / std) @ gain.T @ factor.T)
 
-    def precision_parts(self) -> tuple[Any, Floats]:
+    def precision_parts(self) -> PrecisionParts:
         from scipy import sparse
 
         axes, logs = self._axes
         removed = axes * np.sqrt(-np.expm1(-2 * logs)) / self._std[:, None]
-        return sparse.diags_array(1 / self._noise, format="csr"), removed
+        return PrecisionParts(sparse.diags_array(1 / self._noise, format="csr"), removed)
 
-    def covariance_parts(self) -> tuple[Floats, Floats]:
-        return self._noise, self._factor
+    def covariance_parts(self) -> CovarianceParts:
+        return CovarianceParts(self._noise, self._factor)
 
     def to_state(self) -> dict[str, Any]:
         return {"factor": self._factor, "noise": self._noise}
@@ -120,4 +135,6 @@ class LowRank(Form):
         factor, noise = (np.asarray(state[name], dtype=float) for name in ("factor", "noise"))
         if factor.ndim != 2 or noise.shape != factor.shape[:1] or not (noise > 0).all():
             raise ValueError("the noise does not match the factors")
+        if not (np.isfinite(factor).all() and np.isfinite(noise).all()):
+            raise ValueError("a factor or a variance is not finite")
         return cls(factor, noise)

@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.sparse.linalg import splu
 
 from covary.errors import ParameterError
-from covary.forms.base import Conditional, Form, others
+from covary.forms.base import Conditional, Form, PrecisionParts, others
 from covary.forms.dense import Dense
 from covary.forms.diagonal import Diagonal
 from covary.forms.limits import require_dense
@@ -105,8 +105,8 @@ class SparsePrecision(Form):
         require_dense(self.dim)
         return np.asarray(self._precision.toarray())
 
-    def precision_parts(self) -> tuple[Any, Floats]:
-        return self._precision, np.zeros((self.dim, 0))
+    def precision_parts(self) -> PrecisionParts:
+        return PrecisionParts(self._precision, np.zeros((self.dim, 0)))
 
     def take(self, positions: Ints) -> Form:
         dropped, kept = others(positions, self.dim), self._block(positions, positions)

@@ -36,13 +36,8 @@ def affine(gaussian: "Gaussian", matrix: Any, offset: Any, columns: Any) -> "Gau
 def observe(gaussian: "Gaussian", matrix: Any, values: Any, noise_cov: Any) -> "Gaussian":
     matrix = arguments.linear_map(matrix, gaussian.columns)
     readings = range(matrix.shape[0])
-    values = arguments.vector(np.asarray(values), readings, "observed value")
-    if np.ndim(noise_cov) < 2:
-        noise: Form = independent(arguments.variances(noise_cov, readings, "noise variance"))
-    else:
-        noise = Dense.from_cov(*arguments.square(noise_cov, "noise"), what="noise covariance")
-    if noise.dim != len(readings):
-        raise ParameterError(f"the noise has {noise.dim} columns for {len(readings)} readings")
+    values = arguments.vector(arguments.numbers(values, "readings"), readings, "observed value")
+    noise = _noise(noise_cov, readings)
     expected = matrix @ gaussian.mean
     if noise.rank < noise.dim:
         _require_overlap(combine.mapped(gaussian.form, matrix), noise, expected, values)
@@ -56,20 +51,18 @@ def product(first: "Gaussian", second: "Gaussian") -> "Gaussian":
     shared, second = _shared(first, second)
     if shared.rank < shared.dim and second.rank < second.dim:
         _require_overlap(shared.form, second.form, shared.mean, second.mean)
-    difference = second.mean - shared.mean
     if shared is first:
-        shift, form = combine.multiplied(first.form, second.form, difference)
+        positions = np.arange(first.dim)
     else:
-        from scipy import sparse
-
-        picked = arguments.positions_of(second.columns, first.columns)
-        picking = sparse.eye_array(first.dim, format="csr")[picked]
-        shift, form = combine.observed(first.form, picking, difference, second.form)
+        positions = arguments.positions_of(second.columns, first.columns)
+    shift, form = combine.multiplied(first.form, second.form, positions, second.mean - shared.mean)
     return first.from_form(first.mean + shift, form, first.columns)
 
 
 def log_overlap(first: "Gaussian", second: "Gaussian") -> float:
-    first, second = _shared(*sorted([first, second], key=lambda gaussian: -gaussian.dim))
+    if second.dim > first.dim:
+        first, second = second, first
+    first, second = _shared(first, second)
     if all(combine.sparse_precision(g.form) is not None for g in (first, second)):
         # The sum of the covariances would be dense. The identity holds at any point.
         both = product(first, second)
@@ -93,6 +86,15 @@ def kl(first: "Gaussian", second: "Gaussian") -> float:
     return max(float(trace - first.rank + second.squared_mahalanobis(first.mean) + volume) / 2, 0.0)
 
 
+def _noise(cov: Any, readings: range) -> Form:
+    if not hasattr(cov, "toarray") and (variances := arguments.numbers(cov, "noise")).ndim < 2:
+        return independent(arguments.variances(variances, readings, "noise variance"))
+    noise = Dense.from_cov(*arguments.square(cov, "noise"), what="noise covariance")
+    if noise.dim != len(readings):
+        raise ParameterError(f"the noise has {noise.dim} columns for {len(readings)} readings")
+    return noise
+
+
 def _matched(other: "Gaussian", model: "Gaussian") -> "Gaussian":
     """`other`, with its columns in the order of the model's."""
     if other.dim != model.dim:
@@ -107,6 +109,7 @@ def _matched(other: "Gaussian", model: "Gaussian") -> "Gaussian":
 
 
 def _shared(wider: "Gaussian", other: "Gaussian") -> tuple["Gaussian", "Gaussian"]:
+    """Both over the columns of the narrower, in one order."""
     if wider.dim == other.dim:
         return wider, _matched(other, wider)
     return wider.marginal(other.columns), other

@@ -1,6 +1,7 @@
 """Checking the vectors and matrices that users pass, and lining them up by name."""
 
 from collections.abc import Mapping, Sequence
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from covary.errors import ColumnError, ParameterError, listed
 from covary.forms.rank import EPSILON
 from covary.tables.names import as_names, find, is_unnamed
-from covary.typing import Floats, Ints, Name
+from covary.typing import Floats, Ints, Name, Seed
 
 Names = tuple[Name, ...]
 
@@ -46,8 +47,10 @@ def names_for(columns: Any, dim: int, *labelled: Any) -> Names:
 
 def length(*vectors: Any) -> int:
     """The length of the first argument that has one. Numbers alone make one column."""
-    sized = (v for v in vectors if isinstance(v, Mapping) or np.ndim(v))
-    return len(next(sized, [None]))
+    for values in vectors:
+        if isinstance(values, Mapping | list | tuple) or np.ndim(values):
+            return len(values)
+    return 1
 
 
 def vector(values: Any, names: Sequence[Name], what: str) -> Floats:
@@ -104,11 +107,10 @@ def linear_map(matrix: Any, columns: Names) -> Any:
         from scipy import sparse
 
         array = sparse.csr_array(matrix, dtype=float)
-    elif isinstance(matrix, Mapping) or labels_of(matrix) is not None:
-        named = isinstance(matrix, Mapping)
-        given = numbers(list(matrix.values()), "matrix").T if named else numbers(matrix, "matrix")
-        array = np.zeros((len(np.atleast_2d(given)), len(columns)))
-        array[:, positions_of(list(matrix) if named else labels_of(matrix), columns)] = given
+    elif isinstance(matrix, Mapping):
+        array = _placed(numbers(list(matrix.values()), "matrix").T, list(matrix), columns)
+    elif (labels := labels_of(matrix)) is not None:
+        array = _placed(numbers(matrix, "matrix"), labels, columns)
     else:
         array = np.atleast_2d(numbers(matrix, "matrix"))
     if array.ndim != 2 or array.shape[1] != len(columns) or not array.shape[0]:
@@ -120,11 +122,51 @@ def linear_map(matrix: Any, columns: Names) -> Any:
     return array
 
 
+def _placed(given: Floats, labels: Sequence[Name], columns: Names) -> Floats:
+    array = np.zeros((len(np.atleast_2d(given)), len(columns)))
+    array[:, positions_of(labels, columns)] = given
+    return array
+
+
+def factor_matrix(values: Any, columns: Any, mean: Any) -> tuple[Floats, Names]:
+    """A (d, k) factor and the d names. The rows of a pandas factor are matched by its index."""
+    factor = numbers(values, "factor")
+    factor = factor[:, None] if factor.ndim == 1 else factor
+    if factor.ndim != 2 or not np.isfinite(factor).all():
+        raise ParameterError("the factor must be a finite matrix, with a row for each column")
+    by_row = values.T if hasattr(values, "iloc") else None
+    names, labels = names_for(columns, len(factor), mean, by_row), labels_of(by_row)
+    if labels is not None and set(labels) == set(names):
+        factor = factor[find(names, labels, "the factor")]
+    return factor, names
+
+
 def positions_of(wanted: Any, columns: Sequence[Name]) -> Ints:
     """Where one name, or each of several, stands among a model's columns."""
     return np.array(find(as_names(wanted), columns, "the model"), dtype=np.int64)
 
 
 def require_level(level: float) -> None:
-    if not 0 < level < 1:
-        raise ParameterError(f"the level is {level}; it must lie between 0 and 1, as 0.95 does")
+    if not (isinstance(level, Real) and 0 < float(level) < 1):
+        raise ParameterError(f"the level is {level!r}; it must lie between 0 and 1, as 0.95 does")
+
+
+def require_amount(value: float, what: str) -> None:
+    if not (isinstance(value, Real) and 0 <= float(value) < np.inf):
+        raise ParameterError(
+            f"{what} is {value!r}; it must be one number, and must not be negative"
+        )
+
+
+def require_count(value: int, what: str, least: int) -> None:
+    if not (isinstance(value, Integral) and value >= least):
+        raise ParameterError(f"{what} is {value!r}; give a whole number, {least} or more")
+
+
+def generator(seed: Seed) -> np.random.Generator:
+    try:
+        return np.random.default_rng(seed)
+    except (TypeError, ValueError):
+        raise ParameterError(
+            f"the seed is {seed!r}; give a whole number, 0 or more, or a NumPy Generator"
+        ) from None

@@ -8,6 +8,7 @@ import numpy as np
 from covary.errors import ColumnError, SingularError, listed
 from covary.forms.base import Form
 from covary.forms.combine import sparse_precision
+from covary.gaussian.arguments import require_amount
 from covary.typing import Floats, Ints, Name
 
 # A correlation this small is what rounding leaves of a zero.
@@ -50,6 +51,7 @@ def edges(form: Form, columns: Sequence[Name], weakest: float) -> Any:
     import polars as pl
     from scipy import sparse
 
+    require_amount(weakest, "weakest")
     varying, inner = _varying(form, columns)
     precision = sparse_precision(inner)
     precision = inner.precision() if precision is None else precision

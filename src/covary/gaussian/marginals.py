@@ -6,7 +6,7 @@ import numpy as np
 
 from covary.errors import ParameterError
 from covary.forms.base import Form
-from covary.gaussian.arguments import numbers, require_level
+from covary.gaussian.arguments import numbers, require_count, require_level
 from covary.typing import Floats
 
 
@@ -35,12 +35,12 @@ def central_interval(mean: Floats, std: Floats, level: float) -> Interval:
 def ellipse(mean: Floats, form: Form, level: float, points: int) -> Floats:
     """The closed curve that holds `level` of a two-column Gaussian."""
     require_level(level)
+    require_count(points, "points", 1)
     if form.dim != 2:
         raise ParameterError(f"an ellipse shows two columns, not {form.dim}; name the two")
     angles = np.linspace(0, 2 * np.pi, points)
     circle = np.column_stack([np.cos(angles), np.sin(angles)])[:, : form.rank]
+    if form.rank == 2:
+        return mean + form.color(circle * np.sqrt(-2 * np.log1p(-level)))
     # On a line, the ellipse is an interval, with one degree of freedom and not two.
-    on_line = central_interval(np.zeros(1), np.ones(1), level).upper
-    return mean + form.color(
-        circle * (np.sqrt(-2 * np.log1p(-level)) if form.rank == 2 else on_line)
-    )
+    return mean + form.color(circle * central_interval(np.zeros(1), np.ones(1), level).upper)

@@ -63,21 +63,15 @@ class Gaussian(Saved):
         """N(mean, diag(variances))"""
         dim = arguments.length(mean, variances, columns)
         names = arguments.names_for(columns, dim, mean, variances)
-        return cls.from_form(
-            mean, independent(arguments.variances(variances, names, "variance")), names
-        )
+        form = independent(arguments.variances(variances, names, "variance"))
+        return cls.from_form(mean, form, names)
 
     @classmethod
     def low_rank(cls, mean: Any, factor: Any, noise: Any, columns: Any = None) -> Self:
         """N(mean, factor @ factor.T + diag(noise)), for a (d, k) factor, in memory linear in d."""
-        factor = arguments.numbers(factor, "factor")
-        factor = factor[:, None] if factor.ndim == 1 else factor
-        if factor.ndim != 2 or not np.isfinite(factor).all():
-            raise ParameterError("the factor must be a finite matrix, with a row for each column")
-        names = arguments.names_for(columns, len(factor), mean)
-        return cls.from_form(
-            mean, low_rank(factor, arguments.variances(noise, names, "noise")), names
-        )
+        factor, names = arguments.factor_matrix(factor, columns, mean)
+        form = low_rank(factor, arguments.variances(noise, names, "noise"))
+        return cls.from_form(mean, form, names)
 
     @classmethod
     def from_precision(cls, mean: Any, precision: Any, columns: Any = None) -> Self:
@@ -170,7 +164,7 @@ class Gaussian(Saved):
 
     def logpdf(self, rows: Data) -> Any:
         """-(distance + rank log 2 pi + log det cov) / 2, on the support; minus infinity off it."""
-        return scoring.score(self._form, self._mean, self._columns, rows, True)
+        return scoring.score(self._form, self._mean, self._columns, rows, density=True)
 
     def pdf(self, rows: Data) -> Any:
         """The density. `logpdf` does not underflow."""
@@ -178,7 +172,7 @@ class Gaussian(Saved):
 
     def squared_mahalanobis(self, rows: Data) -> Any:
         """(x - mean)' inverse(cov) (x - mean), on the support; infinity off it."""
-        return scoring.score(self._form, self._mean, self._columns, rows, False)
+        return scoring.score(self._form, self._mean, self._columns, rows, density=False)
 
     def whiten(self, rows: Data) -> Floats:
         """Map rows to `rank` independent standard normal columns. Gaps take expected values."""
@@ -266,11 +260,11 @@ class Gaussian(Saved):
 
     def product(self, other: "Gaussian") -> "Gaussian":
         """The normalised product of two densities. One may cover only some of the columns."""
-        return algebra.product(self, other)
+        return algebra.product(self, _checked(other))
 
     def log_overlap(self, other: "Gaussian") -> float:
         """The log of the integral of the product of two densities."""
-        return algebra.log_overlap(self, other)
+        return algebra.log_overlap(self, _checked(other))
 
     def __add__(self, other: Any) -> "Gaussian":
         """The sum with an independent Gaussian, or with a constant."""
@@ -288,13 +282,16 @@ class Gaussian(Saved):
         negated: Gaussian = -self + other
         return -negated
 
+    def __rsub__(self, other: Any) -> "Gaussian":
+        return -(self - other)
+
     def entropy(self) -> float:
         """In nats, on the support."""
         return (self.rank * (1 + scoring.LOG_2PI) + self._form.logdet) / 2
 
     def kl(self, other: "Gaussian") -> float:
         """KL(self || other) in nats, which is infinite unless both have the same support."""
-        return algebra.kl(self, other)
+        return algebra.kl(self, _checked(other))
 
     def independent(self, a: Any, b: Any, given: Any = ()) -> bool:
         """Whether a column or group `a` is independent of `b`, once the `given` ones are known."""
@@ -316,7 +313,8 @@ class Gaussian(Saved):
         return html_table(f"Gaussian, {self._description()}", figures)
 
     def _description(self) -> str:
-        return self._form.kind + (f", rank {self.rank} of {self.dim}" * (self.rank < self.dim))
+        kind = self._form.kind
+        return kind if self.rank == self.dim else f"{kind}, rank {self.rank} of {self.dim}"
 
     def to_state(self) -> State:
         return {"columns": self._columns, "mean": self._mean, "form": form_to_state(self._form)}
@@ -325,3 +323,9 @@ class Gaussian(Saved):
     def from_state(cls, state: State) -> Self:
         form = form_from_state(state["form"])
         return cls.from_form(expect(state["mean"], form.dim), form, state["columns"])
+
+
+def _checked(other: Any) -> Gaussian:
+    if not isinstance(other, Gaussian):
+        raise ParameterError(f"this needs another Gaussian, not a {type(other).__name__}")
+    return other

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from covary.errors import ParameterError
 from covary.forms.base import Form
+from covary.gaussian.arguments import generator, require_count
 from covary.threads import thread_map
 from covary.typing import Floats, Seed
 
@@ -16,11 +16,10 @@ def draws_from(form: Form, mean: Floats, count: int, seed: Seed) -> Floats:
     """Each block of rows has its own stream, so blocks can be drawn in any order."""
     from covary.kernels.normals import standard_normals
 
-    if not isinstance(count, int | np.integer) or count < 0:
-        raise ParameterError(f"cannot draw {count!r} rows; give a whole number, 0 or more")
+    require_count(count, "the number of rows to draw", 0)
     size = _block_rows(form)
     out, starts = np.empty((count, form.dim)), range(0, count, size)
-    streams = np.random.default_rng(seed).integers(1 << 64, size=(len(starts), 3), dtype=np.uint64)
+    streams = generator(seed).integers(1 << 64, size=(len(starts), 3), dtype=np.uint64)
 
     def draw(start: int) -> None:
         rows = out[start : start + size]
@@ -33,7 +32,7 @@ def draws_from(form: Form, mean: Floats, count: int, seed: Seed) -> Floats:
 
 def batches_of_draws(form: Form, mean: Floats, count: int, seed: Seed) -> Iterator[Floats]:
     """The same rows as `draws_from`, in bounded memory."""
-    rng, size = np.random.default_rng(seed), 8 * _block_rows(form)
+    rng, size = generator(seed), 8 * _block_rows(form)
     for start in range(0, count, size):
         yield draws_from(form, mean, min(size, count - start), rng)
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from covary.errors import DataError, ParameterError
 from covary.forms.base import Form
 from covary.forms.gaps import Completion, complete
-from covary.gaussian.arguments import numbers, positions_of
+from covary.gaussian.arguments import generator, numbers, positions_of, require_count
 from covary.gaussian.sampling import draws_from
 from covary.tables import Block, rows_for
 from covary.typing import Data, FilePath, Floats, Name, Seed
@@ -23,8 +24,8 @@ def score(form: Form, mean: Floats, columns: Sequence[Name], rows: Data, density
     # One complete row is common in loops, and needs none of the machinery for tables.
     if form.rank == form.dim and (row := _plain_row(rows, form.dim)) is not None:
         white = form.whiten(row - mean)
-        if (distance := float(white.dot(white))) < math.inf:
-            return -0.5 * (distance + constant) if density else distance
+        distance = float(np.vdot(white, white))
+        return -0.5 * (distance + constant) if density else distance
 
     def score_block(block: Block) -> Floats:
         with np.errstate(invalid="ignore", over="ignore"):
@@ -70,8 +71,8 @@ def impute(
 ) -> Any:
     if return_std + (draws is not None) + (out is not None) > 1:
         raise ParameterError("ask for only one of return_std, draws and out at a time")
-    if draws is not None and draws < 1:
-        raise ParameterError(f"draws is {draws}; ask for one or more")
+    if draws is not None:
+        require_count(draws, "draws", 1)
     table, _ = rows_for(rows, columns)
 
     def drawn(stream: int) -> Any:
@@ -87,8 +88,14 @@ def impute(
         return table.rebuild(draw_block)
 
     if draws is not None:
-        return [drawn(int(s)) for s in np.random.default_rng(seed).integers(1 << 62, size=draws)]
-    filled = table.rebuild(lambda block: completed(form, mean, columns, block).values, out=out)
+        return [drawn(int(s)) for s in generator(seed).integers(1 << 62, size=draws)]
+
+    def fill_block(block: Block) -> Floats:
+        if np.isfinite(block.values).all():
+            return block.values.copy()
+        return completed(form, mean, columns, block).values
+
+    filled = table.rebuild(fill_block, out=out)
     if not return_std:
         return filled
     return filled, table.rebuild(
@@ -120,8 +127,10 @@ def box(
 
 def _limits(limits: Data, columns: Sequence[Name], default: float) -> tuple[Floats, bool]:
     row = np.full((1, len(columns)), default)
-    if limits is None or isinstance(limits, int | float):
-        values, single = row if limits is None else np.full_like(row, limits), True
+    if limits is None:
+        values, single = row, True
+    elif isinstance(limits, Real):
+        values, single = np.full_like(row, limits), True
     elif isinstance(limits, dict) and all(np.ndim(limit) == 0 for limit in limits.values()):
         row[0, positions_of(limits, columns)] = numbers(list(limits.values()), "limit")
         values, single = row, True
@@ -135,7 +144,9 @@ def _limits(limits: Data, columns: Sequence[Name], default: float) -> tuple[Floa
 
 
 def _plain_row(rows: Data, dim: int) -> Floats | None:
-    if type(rows) is list and len(rows) == dim and type(rows[0]) in (float, int):
-        rows = np.array(rows) if all(type(cell) in (float, int) for cell in rows) else None
-    plain = type(rows) is np.ndarray and rows.shape == (dim,) and rows.dtype.kind in "fi"
-    return rows if plain else None
+    """The input as one row of ordinary numbers, if that is what it is."""
+    if type(rows) is list and len(rows) == dim and all(type(x) in (float, int) for x in rows):
+        rows = np.array(rows)
+    if type(rows) is not np.ndarray or rows.shape != (dim,) or rows.dtype.kind not in "fi":
+        return None
+    return rows if float(np.vdot(rows, rows)) < math.inf else None  # vdot never warns.

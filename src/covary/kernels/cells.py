@@ -75,7 +75,8 @@ class Cells:
         """The relative rounding error of each column's storage."""
         arrays = self._arrays
         types = [arrays.dtype] if isinstance(arrays, np.ndarray) else [a.dtype for a in arrays]
-        each = np.array([np.finfo(t if t.kind == "f" else float).eps for t in types], dtype=float)
+        rounding = {kind: np.finfo(kind if kind.kind == "f" else float).eps for kind in set(types)}
+        each = np.array([rounding[kind] for kind in types], dtype=float)
         if len(each) == 1:
             return np.full(self.dim, each[0])
         return each if self._picked is None else each[self._picked]

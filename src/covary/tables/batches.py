@@ -1,7 +1,7 @@
 """A batch is a piece of the input, in memory and in its own type. A block is its numbers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +13,7 @@ from covary.kernels.cells import Cells
 from covary.typing import Floats, Ints, Name
 
 NO_TIME = np.iinfo(np.int64).min
+_DENSIFIED_CELLS = 1 << 20
 
 
 class Block:
@@ -112,10 +113,14 @@ class Batch(ABC):
     @abstractmethod
     def to_polars(self, columns: Sequence[Name] | None = None) -> Any: ...
 
+    def __sizeof__(self) -> int:
+        """Roughly. Dask goes by this in choosing what to move, and what to spill to disk."""
+        return 8 * self.rows * len(self.schema().columns)
+
     def times(self, column: Name) -> Ints | None:
         return None
 
-    def pieces(self) -> Sequence["Batch"]:
+    def pieces(self) -> Iterable["Batch"]:
         """This batch, cut so that each piece can be read with little or no copying."""
         return [self]
 
@@ -134,11 +139,11 @@ class ArrayBatch(Batch):
         cells = Cells(self._dense())
         return cells if columns == self.columns else cells.take(self._positions(columns))
 
-    def pieces(self) -> Sequence[Batch]:
+    def pieces(self) -> Iterable[Batch]:
         if isinstance(self.array, np.ndarray):
             return [self]
-        step = max((1 << 20) // len(self.columns), 1)
-        return [ArrayBatch(self.array[i : i + step]) for i in range(0, self.rows, step)]
+        step = max(_DENSIFIED_CELLS // len(self.columns), 1)
+        return (ArrayBatch(self.array[i : i + step]) for i in range(0, max(self.rows, 1), step))
 
     def with_values(
         self, values: Floats, columns: Sequence[Name], in_place: bool, whole: bool

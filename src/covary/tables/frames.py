@@ -1,8 +1,8 @@
 """pandas, Polars and Arrow tables as batches, through Narwhals."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from typing import Any
 
 import narwhals as nw
@@ -13,10 +13,11 @@ from covary.errors import ColumnError, DataError, listed
 from covary.kernels.cells import Cells
 from covary.tables.batches import Batch, Schema
 from covary.tables.names import as_names
+from covary.tables.native import column_arrays, column_types, pandas_matrix, piece_ends
 from covary.typing import Floats, Ints, Name
 
-# Shorter chunks are cheaper to copy together than to visit one by one.
-_FEWEST_CHUNK_ROWS = 1 << 14
+# Copies of up to this many cells are kept for the next pass, as views always are.
+_MOST_KEPT_CELLS = 1 << 21
 _MICROSECONDS = np.dtype("datetime64[us]")
 
 
@@ -30,9 +31,10 @@ class FrameBatch(Batch):
             as_names(native.column_names)
             native = pyarrow.table(native)
         self.frame: nw.DataFrame[Any] = nw.from_native(native, eager_only=True)
-        self.rows, self._is_pandas = len(native), self.frame.implementation.is_pandas_like()
-        self._names = set(self.frame.columns)
-        self._views: dict[tuple[Name, ...], Cells] = {}
+        self.rows = len(native)
+        self._is_pandas = self.frame.implementation.is_pandas_like()
+        self._names = dict.fromkeys(self.frame.columns)
+        self._kept: dict[tuple[Name, ...], Cells] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         native = self.frame.to_native()
@@ -42,7 +44,10 @@ class FrameBatch(Batch):
 
     def schema(self) -> Schema:
         types = self._types()
-        numeric = {name for name, kind in types.items() if self._is_numeric(name, kind)}
+        numbers = {kind for kind in set(types.values()) if kind.is_numeric() or kind == nw.Boolean}
+        numeric = {
+            name for name, kind in types.items() if kind in numbers or self._converts(name, kind)
+        }
         labels = [name for name in types if name not in numeric]
         times = [name for name in labels if types[name] in (nw.Datetime, nw.Date)]
         index = nw.maybe_get_index(self.frame)
@@ -55,14 +60,17 @@ class FrameBatch(Batch):
         return Schema(columns, tuple(labels), times[0] if times else None)
 
     def cells(self, columns: Sequence[Name]) -> Cells:
-        if (columns := tuple(columns)) in self._views:
-            return self._views[columns]
-        matrix = self._matrix(columns)
-        arrays = [self._numbers(name) for name in columns] if matrix is None else []
-        cells = Cells(arrays if matrix is None else matrix)
-        # Views of the frame's memory are read-only, and cost nothing to keep for the next pass.
-        if not any(array.flags.writeable for array in arrays):
-            self._views[columns] = cells
+        columns, native = tuple(columns), self.frame.to_native()
+        if columns in self._kept:
+            return self._kept[columns]
+        everything = self._is_pandas and columns == tuple(self._names)
+        if everything and (matrix := pandas_matrix(native)) is not None:
+            cells, copied = Cells(matrix), False
+        else:
+            arrays = self._numbers(columns)
+            cells, copied = Cells(arrays), any(array.flags.writeable for array in arrays)
+        if not copied or self.rows * len(columns) <= _MOST_KEPT_CELLS:
+            self._kept[columns] = cells
         return cells
 
     def times(self, column: Name) -> Ints:
@@ -71,21 +79,16 @@ class FrameBatch(Batch):
         stamps = series.to_numpy(_MICROSECONDS) if self._is_pandas else series.to_numpy()
         return np.asarray(stamps, dtype=_MICROSECONDS).view(np.int64)
 
-    def pieces(self) -> Sequence[Batch]:
-        return self._chunks or [self]
+    def pieces(self) -> Iterable[Batch]:
+        if len(self._edges) == 2:
+            return [self]
+        native = self.frame.to_native()
+        return (FrameBatch(native[start:end]) for start, end in pairwise(self._edges))
 
     @cached_property
-    def _chunks(self) -> Sequence[Batch]:
-        if self._is_pandas or self.rows <= _FEWEST_CHUNK_ROWS:
-            return []
-        first = self._native_column(self.frame.columns[-1])
-        lengths = map(len, first.chunks) if hasattr(first, "chunks") else first.chunk_lengths()
-        edges = [0]
-        for end in accumulate(lengths):
-            if end - edges[-1] >= _FEWEST_CHUNK_ROWS or end == self.rows:
-                edges.append(end)
-        spans = pairwise(edges) if len(edges) > 2 else ()
-        return [FrameBatch(self.frame.to_native()[a:b]) for a, b in spans]
+    def _edges(self) -> list[int]:
+        ends = () if self._is_pandas else piece_ends(self.frame.to_native())
+        return [0, *ends, self.rows]
 
     def with_values(
         self, values: Floats, columns: Sequence[Name], in_place: bool, whole: bool
@@ -93,10 +96,13 @@ class FrameBatch(Batch):
         backend = self.frame.implementation
         if in_place or not self._is_pandas:
             columns = [self._stored(name) for name in columns]
+        changed = dict(zip(columns, values.T, strict=True))
+        if in_place and whole:
+            old = dict(zip(columns, self._numbers(columns), strict=True))
+            changed = {name: new for name, new in changed.items() if (new != old[name]).any()}
         new = [
-            nw.new_series(name, values[:, j], backend=backend)  # type: ignore[arg-type]
-            for j, name in enumerate(columns)
-            if not (in_place and whole and np.array_equal(self._numbers(name), values[:, j]))
+            nw.new_series(name, column, backend=backend)  # type: ignore[arg-type]
+            for name, column in changed.items()
         ]
         frame = self.frame.with_columns(*new) if new else self.frame
         if not in_place:
@@ -118,31 +124,28 @@ class FrameBatch(Batch):
             columns = [*index, *self.frame.columns]
         return pl.DataFrame({str(name): _polars_series(self._column(name)) for name in columns})
 
-    def _types(self) -> Mapping[Any, nw.dtypes.DType]:
-        """Narwhals would make a series of each pandas column, which is slow on wide frames."""
-        if not self._is_pandas:
-            return self.frame.schema
-        number = nw.Float64()
-        return {
-            name: number if kind.kind in "fiub" else self._column(name).dtype
-            for name, kind in self.frame.to_native().dtypes.items()
-        }
+    def _types(self) -> dict[Any, nw.dtypes.DType]:
+        """Narwhals is asked once for each distinct type, and for each column of pandas objects."""
+        types, translated = {}, {}
+        for name, kind in zip(self._names, column_types(self.frame.to_native()), strict=True):
+            if kind not in translated or (self._is_pandas and kind.kind == "O"):
+                translated[kind] = self._column(name).dtype
+            types[name] = translated[kind]
+        return types
 
-    def _matrix(self, columns: tuple[Name, ...]) -> NDArray[Any] | None:
-        """The 2-D array behind a pandas frame, if there is one and these are its columns."""
-        native = self.frame.to_native()
-        if not self._is_pandas or columns != tuple(native.columns):
-            return None
-        if not np.may_share_memory(*(native.iloc[:1].to_numpy() for _ in range(2))):
-            return None
-        matrix: NDArray[Any] = native.to_numpy()
-        return matrix if matrix.dtype.kind in "fiub" else None
+    def _numbers(self, columns: Sequence[Name]) -> list[NDArray[Any]]:
+        """Columns as plain numeric arrays with NaN for gaps, copied only if they have to be."""
+        names = [self._stored(name) for name in columns]
+        if missing := [name for name in names if name not in self._names]:
+            raise self._no_column(missing[0])
+        return [
+            values if values.dtype.kind in "fiub" else self._converted(name, values)
+            for name, values in zip(
+                names, column_arrays(self.frame.to_native(), names), strict=True
+            )
+        ]
 
-    def _numbers(self, name: Name) -> NDArray[Any]:
-        """A column as a plain numeric array with NaN for gaps, copied only if it has to be."""
-        values: NDArray[Any] = self._native_column(name).to_numpy()
-        if values.dtype.kind in "fiub":
-            return values
+    def _converted(self, name: Name, values: NDArray[Any]) -> Floats:
         known = ~self._column(name).is_null().to_numpy()
         numbers = np.full(len(values), np.nan)
         try:
@@ -164,19 +167,21 @@ class FrameBatch(Batch):
             return native[self._stored(name)]
         if self._is_pandas and name == (native.index.name or "time"):
             return native.index.to_series(name=name)
-        raise ColumnError(f"a batch has no column {name!r}; its columns are {listed(self._names)}")
+        raise self._no_column(name)
+
+    def _no_column(self, name: Name) -> ColumnError:
+        return ColumnError(f"a batch has no column {name!r}; its columns are {listed(self._names)}")
 
     def _column(self, name: Name) -> nw.Series[Any]:
         series: nw.Series[Any] = nw.from_native(self._native_column(name), series_only=True)
         return series
 
-    def _is_numeric(self, name: Name, kind: nw.dtypes.DType) -> bool:
-        if kind.is_numeric() or kind == nw.Boolean:
-            return True
+    def _converts(self, name: Name, kind: nw.dtypes.DType) -> bool:
+        """Whether a column of no particular type holds only numbers and gaps."""
         if kind not in (nw.Object, nw.Unknown):
             return False
         try:
-            self._numbers(name)
+            self._numbers([name])
         except DataError:
             return False
         return True

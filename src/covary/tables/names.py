@@ -13,11 +13,14 @@ from covary.typing import Name
 def as_names(names: Any) -> tuple[Name, ...]:
     """One name or several, as a tuple of distinct plain Python values."""
     several = isinstance(names, Iterable) and not isinstance(names, str)
-    plain = tuple(
-        name.item() if isinstance(name, np.generic) else name
-        for name in (names if several else [names])
-    )
-    if len(set(plain)) < len(plain):
+    plain = tuple(names) if several else (names,)
+    if any(issubclass(kind, np.generic) for kind in set(map(type, plain))):
+        plain = tuple(name.item() if isinstance(name, np.generic) else name for name in plain)
+    try:
+        distinct = set(plain)
+    except TypeError as error:
+        raise ColumnError(f"give one column name, or a flat list of them ({error})") from None
+    if len(distinct) < len(plain):
         repeated = [name for name, count in Counter(plain).items() if count > 1]
         raise ColumnError(f"duplicate column name {listed(repeated)}; each may appear only once")
     return plain

@@ -1,0 +1,99 @@
+"""Turning one object in memory, of whatever kind, into a batch."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from covary.errors import DataError
+from covary.tables.batches import ArrayBatch, Batch, RowBatch
+from covary.tables.names import as_names
+from covary.typing import Data, Name
+
+
+def as_batch(data: Data, one_row: bool) -> Batch:
+    """`one_row` says whether a 1-D input is a row or a column."""
+    if package_of(data) == "scipy":
+        return ArrayBatch(data.tocsr()) if data.ndim == 2 else as_batch(data.toarray(), one_row)
+    if package_of(data) == "pandas" and data.ndim == 1 and one_row:
+        return RowBatch(_array(data), as_names(data.index.tolist()), type(data))
+    if isinstance(data, Mapping) and is_one_row(data, len(data)):
+        return _row_of(data)
+    data = _framed(data)
+    if is_frame(data):
+        from covary.tables.frames import FrameBatch
+
+        return FrameBatch(data)
+    array = _array(data)
+    if array.ndim > 2:
+        raise DataError(f"the data have shape {array.shape}; reshape them to rows x columns")
+    if array.ndim == 2:
+        return ArrayBatch(array)
+    return ArrayBatch(array.reshape((1, array.size) if one_row else (array.size, 1)), flat=True)
+
+
+def _array(data: Data) -> NDArray[Any]:
+    try:
+        if isinstance(data, np.ma.MaskedArray):
+            return np.where(np.ma.getmaskarray(data), np.nan, data.data)
+        array = np.asarray(data)
+        if array.dtype.kind in "cmM":
+            raise TypeError(f"their type is {array.dtype}")
+        return array if array.dtype.kind in "fiub" else array.astype(float)
+    except (TypeError, ValueError) as error:
+        raise DataError(
+            f"the data must be numbers, in rows of equal length ({error}); "
+            "pass a data frame if some columns are labels"
+        ) from None
+
+
+def _row_of(cells: Mapping[Name, Any]) -> Batch:
+    try:
+        return RowBatch(_array(list(cells.values())), as_names(cells), dict)
+    except DataError:  # Some cells are labels.
+        return as_batch([cells if isinstance(cells, dict) else dict(cells)], one_row=True)
+
+
+def _framed(data: Data) -> Data:
+    """Whatever has named columns becomes a frame. Anything else stays as it is."""
+    if hasattr(data, "to_frame"):
+        return data.to_frame()
+    if isinstance(data, np.ndarray) and data.dtype.names:
+        return _frame_of({name: data[name] for name in data.dtype.names})
+    if isinstance(data, list) and data and isinstance(data[0], dict):
+        names = dict.fromkeys(name for record in data for name in record)
+        return _frame_of({name: [record.get(name) for record in data] for name in names})
+    return _frame_of(data) if isinstance(data, Mapping) else data
+
+
+def _frame_of(data: Mapping[Name, Any]) -> Any:
+    import polars as pl
+
+    try:
+        return pl.DataFrame({str(name): column for name, column in data.items()}, strict=False)
+    except (TypeError, pl.exceptions.PolarsError) as error:
+        raise DataError(f"the columns do not make a table: {error}") from None
+
+
+def is_one_row(data: Data, dim: int) -> bool:
+    """A 1-D input is a row, except that a model of one column takes it as that column."""
+    if isinstance(data, Mapping):
+        return all(map(_is_cell, data.values()))
+    if isinstance(data, list | tuple):
+        return (not data or _is_cell(data[0])) and (dim > 1 or len(data) == 1)
+    flat = isinstance(data, int | float | range) or getattr(data, "ndim", 2) < 2
+    return flat and (dim > 1 or np.size(data) == 1)
+
+
+def _is_cell(value: Any) -> bool:
+    return not isinstance(value, list | tuple | dict) and np.ndim(value) == 0
+
+
+def is_frame(data: Data) -> bool:
+    return hasattr(data, "columns") and package_of(data) != "covary"
+
+
+def package_of(data: Data) -> str:
+    """Tells a library's objects without importing it."""
+    return type(data).__module__.partition(".")[0]

@@ -81,6 +81,10 @@ def test_bad_input_is_named(labelled):
         Classifier.fit(rows, labels[1:])
     with pytest.raises(DataError, match="row 0 is too far"):
         Classifier.fit(rows, labels).predict([1e200, 0, 0, 0])
+    with pytest.raises(DataError, match="column 0 is too large"):
+        Classifier.fit(rows * 1e200, labels)
+    with pytest.raises(ParameterError, match="from 0 to 1"):
+        Classifier.fit(rows, labels, shrinkage="oas")
     with pytest.raises(ParameterError, match="'shared'"):
         Classifier.fit(rows, labels, "tied")
 
@@ -93,3 +97,17 @@ def test_digits(data_dir):
     images, labels = images[16:].reshape(-1, 784), labels[8:]
     model = Classifier.fit(images[::2], labels[::2], shrinkage=0, ridge=0.05 * 255**2)
     assert np.mean(model.predict(images[1::10]) == labels[1::10]) > 0.94
+    default = Classifier.fit(images[::2], labels[::2])
+    assert np.mean(default.predict(images[1::10]) == labels[1::10]) > 0.93
+
+
+def test_a_column_that_seldom_moves_does_not_decide_alone(rng):
+    labels = np.repeat([0, 1], 100)
+    flags = np.zeros((200, 4))
+    flags[range(100, 104), range(4)] = 1
+    rows = np.column_stack([rng.normal(size=200) + 8 * labels, flags])
+    assert Classifier.fit(rows, labels).predict([0, 1, 0, 0, 0]) == 0
+    batches = Classifier.fit(iter(np.array_split(-rows, 7)), labels)
+    assert batches.probabilities(-rows) == pytest.approx(
+        Classifier.fit(rows, labels).probabilities(rows)
+    )

@@ -21,6 +21,12 @@ def test_isotropic_posterior_has_the_textbook_form(rng):
     assert after.predictive.mean == pytest.approx(after.mean)
 
 
+def test_a_gaussian_given_as_the_covariance_lends_nothing_else(rng):
+    rows, fitted = rng.normal(size=(5, 3)), Gaussian([5, 6, 7], COV, list("abc"))
+    expected = GaussianMean(PRIOR, COV).update(rows)
+    assert GaussianMean(PRIOR, fitted).update(rows).mean == pytest.approx(expected.mean)
+
+
 def test_one_dimension():
     after = GaussianMean(Gaussian(0, 4), 1).update([1, 2, 3])
     assert (after.mean[0], after.belief.cov[0, 0]) == pytest.approx((6 / 3.25, 1 / 3.25))

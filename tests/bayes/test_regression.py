@@ -242,6 +242,39 @@ def test_very_wide_tables_stay_small(rng):
         model.coefficients  # noqa: B018
 
 
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("ridge", [3, 1e-9])
+def test_wide_coefficients_have_the_right_precision(intercept, ridge, rng):
+    x, y, _ = simulated(rng, 6, 40)
+    design = with_ones(x) if intercept else x
+    penalty = np.diag([0] * intercept + [ridge] * 40)
+    found = regress(x, y, ridge, noise_variance=2, intercept=intercept)
+    assert found.coefficients.precision == pytest.approx((design.T @ design + penalty) / 2)
+    assert found.coefficients.std == pytest.approx(found.std)
+
+
+def test_a_wide_table_with_a_constant_column(rng, tmp_path):
+    x, y, _ = simulated(rng, 6, 20)
+    padded = regress(np.insert(x, 3, 5.0, axis=1), y).coefficients
+    padded.save(tmp_path / "model")
+    cov = np.delete(np.delete(covary.load(tmp_path / "model").cov, 4, 0), 4, 1)
+    assert (padded.rank, padded.std[4]) == (21, 0)
+    assert cov == pytest.approx(regress(x, y).coefficients.cov, rel=1e-5)
+
+
+def test_batches_that_still_have_their_target_are_all_predicted(rng):
+    table = np.column_stack(simulated(rng)[:2])
+    model = regress(table, -1)
+    found = model.predict(iter(np.array_split(table, 4)))
+    assert found.mean == pytest.approx(model.predict(table).mean)
+
+
+def test_weights_that_add_up_to_one_row_cannot_show_the_noise(rng):
+    x, y, _ = simulated(rng, 60)
+    with pytest.raises(DataError, match="how often a row counts"):
+        regress(x, y, weights=np.full(60, (1 + 1e-15) / 60))
+
+
 def test_degenerate_columns(rng):
     x, y, _ = simulated(rng)
     padded = np.column_stack([x, np.full(40, 0.1), x[:, 0]])

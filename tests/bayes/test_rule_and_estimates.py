@@ -28,6 +28,14 @@ def test_expectation_of_a_square():
     assert squares.interval() == pytest.approx((15 / 8 - reach, 15 / 8 + reach))
 
 
+def test_a_function_may_take_one_row_or_many():
+    assert expectation([1, 4, 9], math.sqrt).mean == 2
+    assert expectation([1, 4, 9, 0], lambda x: 1 if x > 2 else 0).mean == 0.5
+    square = [[1, 2], [3, 4]]
+    assert expectation(square, lambda row: row[0] * row[1]).mean == 7
+    assert expectation(square, lambda rows: rows[:, 0] * rows[:, 1]).mean == 7
+
+
 def test_hoeffding_has_its_stated_bound(rng):
     points = rng.random((1000, 2))
     inside = expectation(iter(np.split(points, 4)), lambda xy: 4.0 * (np.hypot(*xy.T) < 1))
@@ -55,6 +63,8 @@ def test_sample_sizes_of_a_poll():
         (lambda: expectation([1, np.nan], lambda x: x > 0), DataError, "row 1 has a gap"),
         (lambda: expectation([[1, 2]]), ParameterError, "one number for each row"),
         (lambda: expectation([1, 5]).hoeffding((0, 1)), ParameterError, "from 1 to 5"),
+        (lambda: posterior([1, 1], 0.2), ParameterError, "by hypothesis"),
+        (lambda: sample_size(0.1, bounds=3), ParameterError, "least, greatest"),
         (lambda: sample_size(0.1), ParameterError, "either std"),
     ],
 )

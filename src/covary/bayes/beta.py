@@ -12,6 +12,7 @@ from covary.bayes.dirichlet import Dirichlet
 from covary.bayes.special import beta_quantile, log_beta_tail
 from covary.display import Displayed, Rows
 from covary.errors import DataError, ParameterError, listed
+from covary.gaussian.arguments import numbers
 from covary.gaussian.marginals import Interval
 from covary.tables import Block, as_table
 from covary.typing import Data, Floats, Seed
@@ -61,7 +62,7 @@ class Beta(Saved, Displayed):
         return Interval(*(end.tolist()[0] for end in self._pair.interval(level)))
 
     def quantile(self, q: ArrayLike) -> Any:
-        shares = np.asarray(q, dtype=float)
+        shares = numbers(q, "share q")
         if not ((shares >= 0) & (shares <= 1)).all():
             raise ParameterError(f"q is {q!r}; it must be between 0 and 1")
         return beta_quantile(self.a, self.b, shares)[()]
@@ -70,7 +71,8 @@ class Beta(Saved, Displayed):
         return self._pair.sample(n, seed)[:, 0].copy()
 
     def logpdf(self, rate: ArrayLike) -> Any:
-        return self._pair.logpdf(np.stack([rate, np.subtract(1, rate)], axis=-1))
+        rates = _rates(rate)
+        return self._pair.logpdf(np.stack([rates, 1 - rates], axis=-1))
 
     def cdf(self, rate: ArrayLike) -> Any:
         """P(p < rate)"""
@@ -78,11 +80,11 @@ class Beta(Saved, Displayed):
 
     def logcdf(self, rate: ArrayLike) -> Any:
         """log P(p < rate), however small."""
-        return log_beta_tail(self.a, self.b, np.asarray(np.clip(rate, 0.0, 1.0)), upper=False)[()]
+        return log_beta_tail(self.a, self.b, _rates(rate), upper=False)[()]
 
     def logsf(self, rate: ArrayLike) -> Any:
         """log P(p > rate), however small."""
-        return log_beta_tail(self.a, self.b, np.asarray(np.clip(rate, 0.0, 1.0)), upper=True)[()]
+        return log_beta_tail(self.a, self.b, _rates(rate), upper=True)[()]
 
     def entropy(self) -> float:
         return self._pair.entropy()
@@ -112,14 +114,19 @@ class Beta(Saved, Displayed):
         return cls(**state)
 
 
+def _rates(rate: ArrayLike) -> Floats:
+    rates = numbers(rate, "rate")
+    if np.isnan(rates).any():
+        raise DataError("a rate is NaN; give numbers from 0 to 1")
+    return rates
+
+
 def _counts(data: Data, successes: float, failures: float) -> ArrayLike:
     if data is None:
         return successes, failures
     if successes or failures:
         raise ParameterError("give either trials, or successes= and failures=")
-    table = as_table(
-        np.atleast_1d(data) if np.isscalar(data) and not isinstance(data, str) else data
-    )
+    table = as_table(data)
     if table.dim > 1:
         raise DataError(f"the trials have columns {listed(table.columns)}; give one of them")
 

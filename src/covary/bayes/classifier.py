@@ -10,7 +10,9 @@ from numpy.typing import NDArray
 from scipy.special import log_softmax
 
 from covary.archive import Saved, State
-from covary.bayes.classes import Classes, Covariance
+from covary.bayes.class_gaussians import Covariance, class_gaussians
+from covary.bayes.classes import Classes
+from covary.bayes.common import is_size
 from covary.bayes.dirichlet import Dirichlet
 from covary.display import Displayed, Rows
 from covary.errors import DataError, ParameterError
@@ -51,7 +53,8 @@ class Classifier(Saved, Displayed):
             data: Any table. Rows with gaps count for the cells they have.
             labels: The name of a column, or one label for each row. Rows without one are left out.
             covariance: One matrix for each class, one for all, or independent columns.
-            shrinkage: By default d / (n + d), for the n rows behind S. 0 is maximum likelihood.
+            shrinkage: 0 is maximum likelihood. By default it is d / (n + d), for the n rows behind
+                S, and the pooled variance of a column that seldom leaves one value is widened.
             ridge: In the columns' own units, so it suits columns that share one, like pixels.
             smoothing: The Dirichlet prior's count for each class.
             weights: How often each row counts: an array, or the name of a column.
@@ -60,11 +63,13 @@ class Classifier(Saved, Displayed):
             raise ParameterError(
                 f"covariance is {covariance!r}; use 'full', 'shared' or 'diagonal'"
             )
-        if not (0 <= (shrinkage or 0) <= 1 and 0 <= ridge < np.inf and 0 <= smoothing < np.inf):
-            raise ParameterError("give a shrinkage from 0 to 1, and ridge and smoothing from 0 up")
-        classes = Classes(as_table(data, weights), labels, covariance)
+        if shrinkage is not None and not (is_size(shrinkage) and shrinkage <= 1):
+            raise ParameterError(f"shrinkage is {shrinkage!r}; give a number from 0 to 1, or None")
+        if not (is_size(ridge) and is_size(smoothing)):
+            raise ParameterError(f"ridge is {ridge!r} and smoothing {smoothing!r}; give 0 or more")
+        classes = Classes(as_table(data, weights), labels, dense=covariance != "diagonal")
         frequencies = Dirichlet({name: n + smoothing for name, n in classes.counts.items()})
-        gaussians = classes.gaussians(shrinkage, ridge)
+        gaussians = class_gaussians(classes, covariance, shrinkage, ridge)
         return cls(classes.table.columns, covariance, gaussians, frequencies)
 
     @property
@@ -76,6 +81,7 @@ class Classifier(Saved, Displayed):
         return self._per_row(rows, lambda scores: log_softmax(scores, axis=1))
 
     def probabilities(self, rows: Data) -> Any:
+        """P(class | row), with a column for each class."""
         return np.exp(self.log_probabilities(rows))
 
     def predict(self, rows: Data) -> Any:
@@ -89,7 +95,8 @@ class Classifier(Saved, Displayed):
 
         def decide_block(block: Block) -> NDArray[Any]:
             values = block.cells.take(varying).to_numpy()
-            if not (finite := np.isfinite(values).all()):
+            finite = np.isfinite(values).all()
+            if not finite:
                 block.require_finite(self.columns)
             if finite and self.covariance == "shared":  # The quadratic terms are the same for all.
                 slopes, offsets = self._linear

@@ -1,5 +1,6 @@
-"""What the models here share: intervals, merging and random numbers."""
+"""What the models here share: checks, intervals, merging and random numbers."""
 
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,11 @@ from covary.errors import ParameterError
 from covary.gaussian.arguments import require_level
 from covary.gaussian.marginals import Interval
 from covary.typing import Seed
+
+
+def is_size(value: object) -> bool:
+    """Whether it is a finite number, and not negative."""
+    return isinstance(value, Real) and 0 <= float(value) < np.inf
 
 
 def tails_of(level: float) -> tuple[float, float]:

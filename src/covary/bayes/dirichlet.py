@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy.special import softmax, xlogy
 
 from covary.archive import Saved, State
-from covary.bayes.common import generator, tails_of
+from covary.bayes.common import generator, is_size, tails_of
 from covary.bayes.labels import encode
 from covary.bayes.special import beta_quantile, digamma_remainder, log_dirichlet, log_rising
 from covary.display import Displayed, Rows
@@ -38,7 +38,8 @@ class Dirichlet(Saved, Displayed):
             categories, alpha = list(alpha), list(alpha.values())
         values = numbers(alpha, "concentration")
         names = _names(values.size if categories is None else categories)
-        if not names or values.shape not in ((len(names),), None if categories is None else ()):
+        one_for_all = values.ndim == 0 and categories is not None
+        if not names or not (one_for_all or values.shape == (len(names),)):
             raise ParameterError("give one alpha for each category, or one number and `categories`")
         values = frozen(np.broadcast_to(values, len(names)))
         if (bad := np.flatnonzero(~(np.isfinite(values) & (values > 0)))).size:
@@ -58,9 +59,8 @@ class Dirichlet(Saved, Displayed):
 
     @property
     def std(self) -> Floats:
-        return np.asarray(
-            np.sqrt(self.mean * self._others / self.alpha.sum() / (self.alpha.sum() + 1))
-        )
+        total = self.alpha.sum()
+        return np.asarray(np.sqrt(self.mean * self._others / total / (total + 1)))
 
     @property
     def map(self) -> Floats:
@@ -151,7 +151,7 @@ def frequencies(data: Any, categories: Any = None, smoothing: float = 0.0) -> di
 
     `categories` (names, or a count) is needed only to include those that were never seen.
     """
-    if not 0 <= smoothing < np.inf:
+    if not is_size(smoothing):
         raise ParameterError(f"smoothing is {smoothing}; it must be 0 or more")
     tally = _tally(data)
     names = tuple(tally) if categories is None else _names(categories)

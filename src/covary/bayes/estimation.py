@@ -1,21 +1,21 @@
 """Averages with error bars."""
 
+import contextlib
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
-from covary.bayes.common import tails_of, with_interval
+from covary.bayes.common import is_size, tails_of, with_interval
 from covary.display import Displayed, Rows
 from covary.errors import DataError, ParameterError
+from covary.gaussian.arguments import numbers
 from covary.moments import Moments
-from covary.tables import Block, as_table
+from covary.tables import Block, Table, as_table
 from covary.typing import Data, Floats
-
-_Tally = tuple[Moments, float, float]
 
 
 @dataclass(frozen=True)
@@ -34,53 +34,75 @@ class Estimate(Displayed):
 
     def interval(self, level: float = 0.95) -> tuple[float, float]:
         """mean +- z std / sqrt(n), which the central limit theorem makes right for large n."""
-        reach = _reach(level, self.std, None) / math.sqrt(self.count)
+        reach = _central_reach(level, self.std) / math.sqrt(self.count)
         return self.mean - reach, self.mean + reach
 
     def hoeffding(self, bounds: tuple[float, float], level: float = 0.95) -> tuple[float, float]:
         """mean +- (b - a) sqrt(log(2 / (1 - level)) / 2n): safe at any n for values in [a, b]."""
+        reach = _hoeffding_reach(level, bounds) / math.sqrt(self.count)
         if not bounds[0] <= self.least <= self.greatest <= bounds[1]:
             raise ParameterError(
                 f"the values run from {self.least:g} to {self.greatest:g}, outside the bounds "
                 f"{bounds}; give bounds that every possible value keeps to"
             )
-        reach = _reach(level, None, bounds) / math.sqrt(self.count)
         return max(self.mean - reach, bounds[0]), min(self.mean + reach, bounds[1])
 
     def _summary(self) -> tuple[str, Rows]:
         return f"Estimate from {self.count:,} values", with_interval({"mean": [self.mean]}, self)
 
 
-def expectation(data: Data, function: Callable[[Floats], ArrayLike] | None = None) -> Estimate:
+@dataclass(frozen=True)
+class _Tally:
+    moments: Moments
+    least: float
+    greatest: float
+
+    def __add__(self, other: "_Tally") -> "_Tally":
+        ends = min(self.least, other.least), max(self.greatest, other.greatest)
+        return _Tally(self.moments + other.moments, *ends)
+
+
+def expectation(data: Data, function: Callable[[Any], Any] | None = None) -> Estimate:
     """E[f(X)], estimated by the average of f over the rows.
 
-    `function` is given arrays of many rows (1-D if there is one column), and returns one number
-    for each. Without it, the single column is averaged.
+    `function` gives one number for a row, which is itself a number if there is one column. It is
+    far quicker if it also takes an array of many rows. Without it, the single column is averaged.
     """
     table = as_table(data)
+    if function is None and table.dim > 1:
+        raise ParameterError("give one column, or a function that returns one number for each row")
+    of_rows = _for_many_rows(function or np.asarray, table)
 
     def tally(block: Block) -> _Tally:
-        rows = block.values[:, 0] if table.dim == 1 else block.values
-        values = np.asarray(rows if function is None else function(rows.copy()), dtype=float)
-        if values.shape != (len(rows),):
-            raise ParameterError(
-                f"{len(rows)} rows gave values of shape {values.shape}; "
-                "pass a function that returns one number for each row"
-            )
+        values = numbers(of_rows(_arguments(block.values)), "function's value")
+        if values.shape != (block.cells.rows,):
+            raise ParameterError("pass a function that returns one number for each row")
         if (bad := np.flatnonzero(np.isnan(block.values).any(axis=1) | ~np.isfinite(values))).size:
             raise DataError(
                 f"row {block.start + bad[0]} has a gap, or its value is not finite; "
                 "fill or remove it first"
             )
         moments = Moments.of_block(Block(values[:, None]), ["value"])
-        return moments, values.min(initial=np.inf), values.max(initial=-np.inf)
+        return _Tally(moments, values.min(initial=np.inf), values.max(initial=-np.inf))
 
-    def merge(first: _Tally, second: _Tally) -> _Tally:
-        return first[0] + second[0], min(first[1], second[1]), max(first[2], second[2])
+    total = table.reduce(tally)
+    mean, count = float(total.moments.mean[0]), total.moments.count
+    std = math.inf if count == 1 else math.sqrt(total.moments.cov(ddof=1)[0, 0])
+    return Estimate(mean, std, count, float(total.least), float(total.greatest))
 
-    moments, least, greatest = table.reduce(tally, merge)
-    std = math.inf if moments.count == 1 else math.sqrt(moments.cov(ddof=1)[0, 0])
-    return Estimate(float(moments.mean[0]), std, moments.count, float(least), float(greatest))
+
+def _arguments(rows: Floats) -> Floats:
+    """A copy, which the user's function is free to change."""
+    return np.array(rows[:, 0] if rows.shape[1] == 1 else rows)
+
+
+def _for_many_rows(function: Callable[[Any], Any], table: Table) -> Callable[[Floats], Any]:
+    # With more rows than columns, a function of one row cannot give the right shape by chance.
+    trial = _arguments(next(table.blocks()).values[:1].repeat(table.dim + 1, axis=0))
+    with contextlib.suppress(TypeError, ValueError, IndexError):
+        if np.shape(function(trial)) == (len(trial),):
+            return function
+    return lambda rows: [function(row) for row in rows]
 
 
 def sample_size(
@@ -94,17 +116,26 @@ def sample_size(
 
     By the central limit theorem given their `std`, or by Hoeffding's inequality given `bounds`.
     """
-    if (std is None) == (bounds is None):
+    if std is not None and bounds is None:
+        if not is_size(std):
+            raise ParameterError(f"std is {std!r}; give a finite number, 0 or more")
+        reach = _central_reach(level, std)
+    elif bounds is not None and std is None:
+        reach = _hoeffding_reach(level, bounds)
+    else:
         raise ParameterError("give either std (central limit) or bounds (Hoeffding)")
-    reach = _reach(level, std, bounds)
-    if not (accuracy > 0 and 0 <= reach < math.inf):
-        raise ParameterError("give a positive accuracy, and a finite std >= 0 or bounds in order")
+    if not (is_size(accuracy) and accuracy > 1e-100 * reach):
+        raise ParameterError(f"the accuracy is {accuracy!r}; give a positive one, within reach")
     return max(math.ceil((reach / accuracy) ** 2), 1)
 
 
-def _reach(level: float, std: float | None, bounds: tuple[float, float] | None) -> float:
+def _central_reach(level: float, std: float) -> float:
     """An interval's half-width, times sqrt(n)."""
-    tail = tails_of(level)[0]
-    if bounds is None:
-        return float(-ndtri(tail) * std)
-    return (bounds[1] - bounds[0]) * math.sqrt(-math.log(tail) / 2)
+    return float(-ndtri(tails_of(level)[0]) * std)
+
+
+def _hoeffding_reach(level: float, bounds: tuple[float, float]) -> float:
+    ends = numbers(bounds, "bounds")
+    if ends.shape != (2,) or not -np.inf < ends[0] <= ends[1] < np.inf:
+        raise ParameterError(f"the bounds are {bounds!r}; give (least, greatest), both finite")
+    return float(ends[1] - ends[0]) * math.sqrt(-math.log(tails_of(level)[0]) / 2)

@@ -111,8 +111,10 @@ class NormalInverseWishart(Saved, Displayed):
     def log_evidence(self, data: Data) -> float:
         """The log density of all these rows together."""
         seen = self._moments(data)
-        after, dim, half = self.update(seen), self.shape.dim, seen.weight / 2
-        logdet, growth = after.shape.form.logdet, after.shape.form.logdet - self.shape.form.logdet
+        after = self.update(seen)
+        dim, half = self.shape.dim, seen.weight / 2
+        logdet = after.shape.form.logdet
+        growth = logdet - self.shape.form.logdet
         total = log_rising((self.dof - np.arange(dim)) / 2, half).sum()
         total -= half * (dim * np.log(np.pi) + logdet) + self.dof / 2 * growth
         return float(total - dim / 2 * np.log1p(seen.weight / self.strength))

@@ -10,6 +10,7 @@ from scipy.special import logsumexp
 
 from covary.display import Displayed, Rows
 from covary.errors import ParameterError, listed
+from covary.gaussian.arguments import numbers
 from covary.typing import Floats, Name, frozen
 
 
@@ -52,7 +53,7 @@ def posterior(prior: Any, likelihood: Any = None, *, log_likelihood: Any = None)
     """
     if (likelihood is None) == (log_likelihood is None):
         raise ParameterError("give either likelihood or log_likelihood")
-    names = tuple(prior.keys()) if hasattr(prior, "keys") else tuple(range(len(prior)))
+    names = tuple(_by_name(prior, "prior"))
     if isinstance(prior, Posterior):  # Its logs remember what its probabilities round to zero.
         log_prior = prior.log_probabilities
     else:
@@ -60,20 +61,30 @@ def posterior(prior: Any, likelihood: Any = None, *, log_likelihood: Any = None)
     if log_likelihood is None:
         joint = log_prior + _logs(likelihood, names, "likelihood")
     else:
-        joint = log_prior + _logs(log_likelihood, names, "log_likelihood")
+        joint = log_prior + _logs(log_likelihood, names, "log_likelihood", already=True)
     if (top := joint.max(initial=-np.inf)) == -np.inf:
         raise ParameterError("no hypothesis has both a prior and a likelihood above 0; add one")
     total = logsumexp(joint - top)
     return Posterior(names, frozen(joint - top - total), float(top + total - logsumexp(log_prior)))
 
 
-def _logs(given: Any, names: tuple[Name, ...], argument: str) -> Floats:
-    by_name = dict(given.items() if hasattr(given, "items") else zip(names, given, strict=False))
-    if len(given) != len(names) or by_name.keys() != set(names):
+def _by_name(given: Any, argument: str, names: tuple[Name, ...] = ()) -> dict[Name, Any]:
+    """A list takes the names in order, or else its positions."""
+    if hasattr(given, "items"):
+        return dict(given.items())
+    if not hasattr(given, "__len__"):
+        raise ParameterError(f"the {argument} is {given!r}; give a dict or list, by hypothesis")
+    return dict(zip(names, given, strict=True) if len(names) == len(given) else enumerate(given))
+
+
+def _logs(given: Any, names: tuple[Name, ...], argument: str, *, already: bool = False) -> Floats:
+    """For each hypothesis, the sum of the logs of its values, which may `already` be logs."""
+    by_name = _by_name(given, argument, names)
+    if by_name.keys() != set(names):
         raise ParameterError(f"give one {argument} for each of {listed(names)}, and no others")
+    values = [numbers(by_name[name], argument) for name in names]
     with np.errstate(divide="ignore", invalid="ignore"):
-        convert: Any = np.asarray if argument == "log_likelihood" else np.log
-        logs = np.array([convert(by_name[name]).sum() for name in names], dtype=float)
+        logs = np.array([np.sum(own if already else np.log(own)) for own in values])
     if (bad := np.flatnonzero(~(logs < np.inf))).size:
         raise ParameterError(
             f"the {argument} of {names[bad[0]]!r} is {by_name[names[bad[0]]]}; "

@@ -9,6 +9,8 @@ from covary.typing import Bools, Floats
 
 _LARGE = 15.0  # From here on, five terms of Stirling's series are exact to rounding.
 _STIRLING = np.array([1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188])
+_FAR_TAIL = 1e-200  # Well before SciPy's tail underflows.
+_FRACTION_TERMS = 50
 
 
 def stirling_remainder(x: ArrayLike) -> Floats:
@@ -29,9 +31,8 @@ def digamma_remainder(x: ArrayLike) -> Floats:
 def log_rising(start: ArrayLike, steps: ArrayLike) -> Floats:
     """log Gamma(start + steps) - log Gamma(start)"""
     end = np.add(start, steps)
-    leading = steps * (np.log(end) - 1) + np.subtract(start, 0.5) * np.log1p(
-        np.divide(steps, start)
-    )
+    log_growth = np.log1p(np.divide(steps, start))
+    leading = steps * (np.log(end) - 1) + np.subtract(start, 0.5) * log_growth
     return np.asarray(leading + stirling_remainder(end) - stirling_remainder(start))
 
 
@@ -54,24 +55,28 @@ def log_dirichlet(alpha: Floats, points: Floats) -> Floats:
 
 
 def log_beta_tail(a: float, b: float, x: Floats, *, upper: bool) -> Floats:
-    """log P(X < x) under Beta(a, b), or log P(X > x), for x in [0, 1]."""
+    """log P(X < x) under Beta(a, b), or log P(X > x)."""
+    x = np.asarray(np.clip(x, 0.0, 1.0))
     tail, rest = special.betainc(a, b, x), special.betaincc(a, b, x)
     tail, rest = (rest, tail) if upper else (tail, rest)
     with np.errstate(divide="ignore"):
         result: Floats = np.where(tail > 0.5, np.log1p(-rest), np.log(tail))
-    if (far := (tail < 1e-200) & (x > 0) & (x < 1)).any():
+    if (far := (tail < _FAR_TAIL) & (x > 0) & (x < 1)).any():
         points = np.stack([x[far], 1 - x[far]], axis=1)
         front = log_dirichlet(np.array([a, b]), points) + np.log(points).sum(axis=1)
-        a, b = (b, a) if upper else (a, b)
-        # The continued fraction of DLMF 8.17.22, which this far out needs only a few terms.
-        edge, fraction = points[:, int(upper)], np.ones(len(points))
-        for m in range(50, -1, -1):
-            fraction = (
-                1 + (m + 1) * (b - m - 1) / (a + 2 * m + 1) / (a + 2 * m + 2) * edge / fraction
-            )
-            fraction = 1 - (a + m) / (a + 2 * m) * (a + b + m) / (a + 2 * m + 1) * edge / fraction
-        result[far] = front - np.log(a * fraction)
+        near, other, edge = (b, a, points[:, 1]) if upper else (a, b, points[:, 0])
+        result[far] = front - np.log(near * _continued_fraction(near, other, edge))
     return result
+
+
+def _continued_fraction(a: float, b: float, x: Floats) -> Floats:
+    """That of DLMF 8.17.22, which far out in the tail needs only a few terms."""
+    fraction = np.ones(len(x))
+    for m in range(_FRACTION_TERMS, -1, -1):
+        even = (m + 1) * (b - m - 1) / (a + 2 * m + 1) / (a + 2 * m + 2)
+        odd = -(a + m) / (a + 2 * m) * (a + b + m) / (a + 2 * m + 1)
+        fraction = 1 + odd * x / (1 + even * x / fraction)
+    return fraction
 
 
 def beta_quantile(a: ArrayLike, b: ArrayLike, q: ArrayLike) -> Floats:

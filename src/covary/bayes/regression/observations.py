@@ -4,11 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from covary.bayes.regression.filler import Filler
 from covary.errors import ConvergenceError
 from covary.estimate.columns import ColumnMoments
 from covary.estimate.fit import fit
 from covary.estimate.roots import accurate_form, centred_root, data_resolution
-from covary.estimate.summary import complete_moments, summarize
+from covary.estimate.shrinkage import shrink
+from covary.estimate.summary import Summary, complete_moments, summarize
 from covary.forms.dense import Dense
 from covary.forms.gaps import complete
 from covary.forms.limits import require_dense
@@ -21,7 +23,8 @@ from covary.typing import Floats
 # noticeable time, and no column's spread given the others is below this share of its own.
 _QUICK_QR_WORK = 1e7
 _SAFE_SPREAD = 1e-3
-_MOST_REFINED_CELLS = 20_000
+# Rows with gaps keep some weight even if the fit has less noise than this share of the target.
+_LEAST_NOISE = 1e-12
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,7 @@ class Observations:
     """How many rows the residual variance is worth."""
     predictors: Gaussian
     resolution: Floats
+    """For each column, the spread that rounding alone could have put into it."""
     count: int
     notes: tuple[str, ...] = ()
 
@@ -53,57 +57,17 @@ def observe(table: Table) -> Observations:
     if gappy:
         seen, how = _around_gaps(table)
         return replace(seen, notes=(f"{gappy:,} rows have gaps, and were kept: {how}.",))
+    return _wide(table)
+
+
+def _wide(table: Table) -> Observations:
+    """The rows are their own root, so no d x d matrix is needed."""
     require_dense(table.dim, table.rows)
     each = ColumnMoments.of(table)
     predictors = Gaussian.diagonal(each.mean[:-1], each.variance[:-1])
     resolution = data_resolution(table.epsilon, each.mean, np.sqrt(each.variance))
     root, weight = centred_root(table, each.origin, each.offset), float(each.weight[-1])
     return Observations(each.mean, root, weight, weight, predictors, resolution, each.count)
-
-
-def refined(table: Table, centre: Floats, line: Floats, root: Floats) -> Floats:
-    """A least-squares (height, slopes), less the error that residuals in extended precision show.
-
-    root root' is the inverse of the design's cross products. Extended precision is slow, and not on
-    every processor, so the line may come back as it is.
-    """
-    if table.rows * table.dim > _MOST_REFINED_CELLS or np.finfo(np.longdouble).eps > 1e-18:
-        return line
-    exact = line.astype(np.longdouble)
-
-    def gradient(block: Block) -> Floats:
-        rows = np.nan_to_num(block.values).astype(np.longdouble)  # Only weightless rows have gaps.
-        design = np.column_stack([np.ones(len(rows)), rows[:, :-1] - centre])
-        weights = 1 if block.weights is None else block.weights
-        return np.asarray(((rows[:, -1] - design @ exact) * weights) @ design)
-
-    for _ in range(2):
-        exact += root @ (root.T @ table.reduce(gradient))
-    return exact.astype(np.float64)
-
-
-class Filler:
-    """Gives gaps their expected values, and says how much variance that hides from slopes @ x."""
-
-    def __init__(self, predictors: Gaussian, slopes: Floats) -> None:
-        self.predictors, self.slopes = predictors, slopes
-        if not predictors.form.independent:
-            # One more column, slopes @ x plus noise, that is never seen. Its variance given a row
-            # is the answer, and the noise keeps the whole from being singular.
-            root = predictors.form.root()
-            signal = slopes @ root
-            self.noise = float(signal @ signal)
-            blank = np.zeros((predictors.dim, 1))
-            self.joint = Dense.from_root(np.block([[root, blank], [signal, np.sqrt(self.noise)]]))
-
-    def __call__(self, rows: Floats) -> tuple[Floats, Floats]:
-        gaps, mean = np.isnan(rows), self.predictors.mean
-        if self.predictors.form.independent:
-            return np.where(gaps, mean, rows), gaps @ (self.slopes * self.predictors.std) ** 2
-        widened = np.column_stack([rows, np.full(len(rows), np.nan)])
-        filled = complete(self.joint, np.append(mean, 0.0), widened, variances=True)
-        hidden = np.maximum(filled.variances[:, -1] - self.noise, 0.0)
-        return filled.values[:, :-1], hidden * gaps.any(axis=1)
 
 
 def _tall(table: Table, moments: Moments) -> Observations:
@@ -122,40 +86,47 @@ def _tall(table: Table, moments: Moments) -> Observations:
 
 
 def _around_gaps(table: Table) -> tuple[Observations, str]:
-    """The line of the maximum-likelihood joint Gaussian, known as well as the seen cells allow."""
-    others, last = np.arange(table.dim - 1), np.array([table.dim - 1])
+    """The observations, and how their gaps were dealt with."""
     if table.rows <= table.dim:
         predictors = fit(table.select(table.columns[:-1]), "diagonal")
         return _filled(table, predictors), "with so few rows, the column means stand in"
     try:
         joint = summarize(table)
     except ConvergenceError:
-        kept = table.rows / (table.rows + table.dim)
-        rough = summarize(table, lambda cov: kept * cov + (1 - kept) * np.diag(cov.diagonal()))
-        predictors = Gaussian.from_form(rough.moments.mean[:-1], rough.form.take(others))
-        return _filled(table, predictors), "with so few rows, a shrunken Gaussian filled them"
-    mean = joint.moments.mean
-    predictors = Gaussian.from_form(mean[:-1], joint.form.take(others))
-    residual, shift = joint.form.condition(others, last)
-    slopes, noise = shift(np.eye(len(others)))[:, 0], float(residual.diagonal()[0])
+        intensity = table.dim / (table.rows + table.dim)
+        rough = summarize(table, lambda cov: shrink(cov, intensity, standardize=True))
+        return _filled(table, _predictors(rough)), "with so few rows, a shrunken fit filled them"
+    return _by_likelihood(table, joint), "the fit is by likelihood"
+
+
+def _predictors(joint: Summary) -> Gaussian:
+    mean = joint.moments.mean[:-1]
+    return Gaussian.from_form(mean, joint.form.take(np.arange(len(mean))))
+
+
+def _by_likelihood(table: Table, joint: Summary) -> Observations:
+    """The line of the maximum-likelihood joint Gaussian, known as well as the seen cells allow."""
+    predictors, mean = _predictors(joint), joint.moments.mean
+    residual, shift = joint.form.condition(np.arange(predictors.dim), np.array([predictors.dim]))
+    slopes, noise = shift(np.eye(predictors.dim))[:, 0], float(residual.diagonal()[0])
     # A row with gaps is a noisier look at the same line. A seldom-seen column adds more noise
     # still, because the way to fill it is itself uncertain.
     seen = ColumnMoments.of(table).weight
     filler = Filler(predictors, slopes * np.sqrt(seen[-1] / seen[:-1]))
-    floor = max(noise, 1e-12 * joint.form.diagonal()[-1], 1e-300)
+    floor = max(noise, _LEAST_NOISE * joint.form.diagonal()[-1], np.finfo(float).tiny)
 
     def discounted(block: Block) -> tuple[Floats, Floats]:
         filled, hidden = filler(block.values[:, :-1])
         weights = floor / (floor + hidden) * (1 if block.weights is None else block.weights)
         return np.column_stack([filled, block.values[:, -1]]), weights
 
+    # The discounted rows give the design. Their target gives way to the line and its noise.
     design = observe(table.derive(discounted, table.columns))
     worth = max(design.weight, min(seen[-1], table.dim + 3))
     root = np.pad(design.root, ((0, 0), (0, 1)))
     root[-1] = np.append(slopes @ design.root[:-1], np.sqrt(worth * noise))
     centre = np.append(design.mean[:-1], mean[-1] + slopes @ (design.mean - mean)[:-1])
-    line = replace(design, mean=centre, root=root, noise_weight=worth, predictors=predictors)
-    return line, "the fit is by likelihood"
+    return replace(design, mean=centre, root=root, noise_weight=worth, predictors=predictors)
 
 
 def _filled(table: Table, predictors: Gaussian) -> Observations:
@@ -169,6 +140,7 @@ def _filled(table: Table, predictors: Gaussian) -> Observations:
 
 
 def _count_gaps(block: Block) -> Floats:
+    """The rows that have no target, and those that have any gap."""
     gaps = np.isnan(block.values if block.weights is None else block.values[block.weights > 0])
     return np.array([gaps[:, -1].sum(), gaps.any(axis=1).sum()])
 

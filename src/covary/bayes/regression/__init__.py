@@ -1,0 +1,1 @@
+"""Linear regression: table -> observations -> equations -> a prior's posterior -> line -> model."""

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import covary
 from covary import Gaussian, Moments, graphical_lasso, graphical_lasso_path
 from covary.errors import ConvergenceError, DataError, ParameterError, SingularError
+from covary.estimate.graphical_lasso_solver import solve
 
 
 def chain(rng, rows, dim, strength=0.6):
@@ -154,13 +155,53 @@ def test_edges_that_the_lasso_cannot_keep_out_are_pruned(rng):
 def test_gaps_are_fitted_by_likelihood_even_where_it_has_no_maximum(rng):
     table = chain(rng, 400, 6)
     table[table[:, 0] > 0.3, 1] = np.nan
-    right = graphical_lasso(covary.fit(table), 0.1).precision
-    assert_allclose(graphical_lasso(table, 0.1).precision, right, atol=1e-6)
+    assert_allclose(graphical_lasso(table, 0).cov, covary.fit(table).cov, atol=1e-6)
     table[200:, 0] = table[:200, 5] = np.nan
     assert {(j, j + 1) for j in range(5)} <= pairs(graphical_lasso(table, 0.2))
     wide = chain(rng, 30, 40, 0.9)
     wide[rng.random(wide.shape) < 0.1] = np.nan
     assert len({(j, j + 1) for j in range(39)} & pairs(graphical_lasso(wide, 0.5))) >= 37
+
+
+@pytest.mark.parametrize("standardize", [True, False])
+def test_with_gaps_it_is_the_likelihood_of_the_seen_cells_that_is_penalised(rng, standardize):
+    table = chain(rng, 120, 6) * rng.uniform(0.5, 2, 6)
+    table[rng.random(table.shape) < 0.25] = np.nan
+    table = table[~np.isnan(table).all(axis=1)]
+    fitted = graphical_lasso(table, 0.15, standardize)
+    reach = np.isfinite(table).mean(axis=0) * (fitted.std if standardize else 1)
+    units = np.outer(reach, reach)
+
+    def loss(mean, precision):
+        cov, total = np.linalg.inv(precision), 0
+        for row, seen in zip(table - mean, ~np.isnan(table), strict=True):
+            own = cov[np.ix_(seen, seen)]
+            total += np.linalg.slogdet(own)[1] + row[seen] @ np.linalg.solve(own, row[seen])
+        return total / len(table) + 2 * 0.15 * np.triu(np.abs(precision) * units, 1).sum()
+
+    least = loss(fitted.mean, fitted.precision)
+    for i, j in zip(*np.triu_indices(6), strict=True):
+        step = np.zeros((6, 6))
+        step[i, j] = step[j, i] = 0.002
+        assert min(loss(fitted.mean, fitted.precision + sign * step) for sign in (1, -1)) > least
+    after = graphical_lasso(covary.fit(table), 0.15, standardize)
+    assert loss(after.mean, after.precision) > least
+    (point,) = graphical_lasso_path(table, [0.15], standardize)
+    assert_array_equal(point.gaussian.precision, fitted.precision)
+    padded = np.vstack([table, np.full((50, 6), np.nan)])
+    doubled = graphical_lasso(padded, 0.15, standardize, weights=np.full(len(padded), 2))
+    assert_allclose(doubled.precision, fitted.precision, atol=1e-4)
+
+
+@pytest.mark.parametrize("penalty", [1e-6, 1e-7])
+def test_tiny_penalties_on_singular_correlations(rng, penalty):
+    few = rng.standard_normal((40, 4))
+    for table in (np.column_stack([few, few.sum(axis=1)]), rng.standard_normal((10, 30))):
+        corr, dim = np.corrcoef(table.T), table.shape[1]
+        precision, dual, gap = solve(corr, np.full(dim, penalty**0.5), 1e-7)
+        assert np.abs(dual - corr).max() <= penalty + 1e-15
+        bound = 2 * np.log(np.linalg.cholesky(dual).diagonal()).sum() + dim
+        assert objective(corr, precision.toarray(), penalty) - bound <= gap + 1e-7 <= 2e-7 * dim
 
 
 def test_constant_and_duplicate_columns(rng, tmp_path):

@@ -5,30 +5,28 @@ import math
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from numbers import Real
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from covary.errors import ConvergenceError, DataError, ParameterError
 from covary.estimate.columns import ColumnMoments
 from covary.estimate.graphical_lasso_evidence import Evidence
+from covary.estimate.graphical_lasso_problem import Problem, solve_around_gaps
 from covary.estimate.graphical_lasso_solver import Solution, solve
 from covary.estimate.shrinkage import shrunk_moments
 from covary.estimate.summary import complete_moments, summarize
-from covary.forms.constants import independent, with_constants
-from covary.forms.dense import Dense
 from covary.forms.limits import require_dense
-from covary.forms.sparse import SparsePrecision
 from covary.gaussian import Gaussian
-from covary.gaussian.dependence import require_full_rank
 from covary.moments import Moments
 from covary.progress import track
 from covary.tables import Table, as_table
 from covary.typing import Data
 
-_PATH_RATIO = 0.88
-_MOST_PENALTIES = 70
+_FEWEST_ROWS_A_COLUMN = 5  # With fewer and gaps, the likelihood seldom has a maximum.
+_CHEAP_EDGES = 500
+_REFIT_SHARE = 0.1
 
 
 class PathPoint(NamedTuple):
@@ -65,8 +63,12 @@ def graphical_lasso(
     """
     if penalty is None:
         return best_graph(data, standardize, weights=weights, tolerance=tolerance).gaussian
-    problem = _Problem(data, weights, standardize, tolerance)
-    return problem.gaussian(problem.solve(_checked(penalty)))
+    penalty = _checked(penalty)
+    source = _Source(data, weights, standardize, tolerance)
+    if (solved := source.around_gaps(penalty)) is not None:
+        problem, solution = solved
+        return problem.gaussian(solution)
+    return source.problem.gaussian(source.problem.solve(penalty, tolerance))
 
 
 def graphical_lasso_path(
@@ -84,9 +86,9 @@ def graphical_lasso_path(
     if not isinstance(penalties, Iterable | None):
         raise ParameterError(f"penalties is {penalties!r}; give a list of them")
     wanted = None if penalties is None else [_checked(penalty) for penalty in penalties]
-    problem = _Problem(data, weights, standardize, tolerance)
-    path = problem.path(None if wanted is None else sorted(set(wanted), reverse=True))
-    points = {step.penalty: problem.point(*step) for step in path}
+    source = _Source(data, weights, standardize, tolerance)
+    descending = None if wanted is None else sorted(set(wanted), reverse=True)
+    points = {step.penalty: source.point_of_path(step) for step in source.path(descending)}
     return [points[penalty] for penalty in wanted or points]
 
 
@@ -98,118 +100,25 @@ def best_graph(
     A penalty large enough to keep false edges out also weakens the true ones. The refit undoes
     that: its penalty is a tenth of a correlation's standard error, just enough for it to exist.
     """
-    problem = _Problem(data, weights, standardize, tolerance)
-    evidence, path = problem.evidence, problem.path(None)
+    source = _Source(data, weights, standardize, tolerance)
+    problem, evidence = source.problem, source.evidence
+    path = source.path(None)
     best = last = next(path)
     for last in path:
-        best = min(best, last, key=lambda step: step.score)
+        best = min(best, last, key=attrgetter("score"))
+    if not last.solution.edges:
+        return best.point(problem)
 
     def pruned(step: _Step) -> _Step:
         precision = evidence.pruned(step.solution.precision)
         solution = step.solution._replace(precision=precision)
         return _Step(step.penalty, solution, evidence.score(precision))
 
-    if last.solution.edges:
-        # The densest graph has the weak edges too, and once pruned it often beats the best.
-        best = min(map(pruned, [best] if best is last else [best, last]), key=lambda s: s.score)
-        reach = np.full(len(problem.corr), math.sqrt(evidence.noise / 10))
-        refitted = solve(problem.corr, reach, tolerance, best.solution, confined=True)
-        best = best._replace(solution=refitted)
-    return problem.point(*best)
-
-
-class _Step(NamedTuple):
-    penalty: float
-    solution: Solution
-    score: float
-
-
-class _Problem:
-    """The correlations of the columns that vary, and the way back to the user's units."""
-
-    def __init__(self, data: Data, weights: Any, standardize: bool, tolerance: float) -> None:
-        if not tolerance > 0:
-            raise ParameterError(f"the tolerance is {tolerance}; it must be positive")
-        self.table = None if isinstance(data, Gaussian | Moments) else as_table(data, weights)
-        if self.table is not None:
-            data = moments_of(self.table)
-        elif weights is not None:
-            raise ParameterError("weights need rows, and this is a summary of rows")
-        self.columns, self.mean, self.tolerance = data.columns, data.mean, tolerance
-        self.rows = data.divisor() if isinstance(data, Moments) else None
-        products = data.scatter if isinstance(data, Moments) else data.cov
-        self.varying = products.diagonal() > 0
-        if not self.varying.all():
-            products = products[np.ix_(self.varying, self.varying)]
-        lengths = np.sqrt(products.diagonal())
-        self.corr = np.outer(1 / lengths, 1 / lengths)
-        self.corr *= products
-        np.fill_diagonal(self.corr, 1.0)
-        self.std = lengths / math.sqrt(self.rows or 1)
-        self.units = np.ones(len(lengths)) if standardize else self.std
-
-    def solve(self, penalty: float, start: Solution | None = None) -> Solution:
-        if not len(self.corr):
-            return Solution(sparse.csr_array((0, 0)), self.corr, 0.0)
-        if penalty:
-            return solve(self.corr, math.sqrt(penalty) / self.units, self.tolerance, start)
-        form = Dense.from_cov(self.corr)
-        names = [name for name, varies in zip(self.columns, self.varying, strict=True) if varies]
-        require_full_rank(form, names, "precision without a penalty")
-        return Solution(sparse.csr_array(form.precision()), self.corr, 0.0)
-
-    def gaussian(self, solution: Solution) -> Gaussian:
-        if self.varying.any():
-            inner = SparsePrecision(solution.precision).scale(self.std)
-            return Gaussian.from_form(self.mean, with_constants(inner, self.varying), self.columns)
-        return Gaussian.from_form(self.mean, independent(np.zeros(len(self.mean))), self.columns)
-
-    def point(self, penalty: float, solution: Solution, score: float) -> PathPoint:
-        return PathPoint(penalty, self.gaussian(solution), solution.edges, solution.gap, score)
-
-    def path(self, penalties: list[float] | None) -> Iterator[_Step]:
-        solution, best_score, best_edges = None, math.inf, 0
-        for penalty in track(self._grid() if penalties is None else penalties, "Trying penalties"):
-            solution = self.solve(penalty, solution)
-            score = math.nan if self.rows is None else self.evidence.score(solution.precision)
-            yield _Step(penalty, solution, score)
-            if score <= best_score:
-                best_score, best_edges = score, solution.edges
-            elif penalties is None and solution.edges > 2 * best_edges + max(len(self.corr), 500):
-                return  # Denser graphs cost far more to fit, and no longer stand a chance.
-
-    @cached_property
-    def evidence(self) -> Evidence:
-        if self.rows is None:
-            raise ParameterError(
-                "choosing a penalty needs the number of rows, which a Gaussian does not keep; "
-                "give a penalty, or pass the rows or their Moments"
-            )
-        if self.table is None:
-            return Evidence(self.corr, self.rows, np.ones(len(self.corr)))
-        seen = ColumnMoments.of(self.table).weight[self.varying] / self.rows
-        return Evidence(self.corr, self.rows, seen)
-
-    def _grid(self) -> list[float]:
-        """From the penalty that leaves no edge down to the noise.
-
-        Steps are even in log atanh, so that they are fine among strong correlations, where a small
-        one lets in many edges.
-        """
-        units, evidence = self.units, self.evidence
-        if evidence.rows < 3:
-            raise DataError(
-                f"choosing a penalty needs at least 3 rows, and their weights add up to "
-                f"{evidence.rows:g}; give a penalty"
-            )
-        if len(units) < 2:
-            return [1.0]
-        rows = (np.abs(self.corr[j, :j] * units[:j]) * units[j] for j in range(1, len(units)))
-        bottom, ceiling = evidence.noise * np.median(units) ** 2, units.max() ** 2
-        top = max(max(row.max() for row in rows) * (1 + 1e-12), bottom)
-        high, low = np.arctanh(np.minimum(np.array([top, bottom]) / ceiling, 0.995))
-        steps = min(math.ceil(math.log(low / high, _PATH_RATIO)), _MOST_PENALTIES)
-        return [float(top), *(ceiling * np.tanh(np.geomspace(high, low, steps + 1)[1:])).tolist()]
+    # The densest graph has the weak edges too, and once pruned it often beats the best.
+    best = min(map(pruned, [best] if best is last else [best, last]), key=attrgetter("score"))
+    reach = np.full(len(problem.corr), math.sqrt(_REFIT_SHARE * evidence.noise))
+    refitted = solve(problem.corr, reach, tolerance, best.solution, confined=True)
+    return best._replace(solution=refitted).point(problem)
 
 
 def moments_of(table: Table) -> Moments:
@@ -218,10 +127,92 @@ def moments_of(table: Table) -> Moments:
     moments = complete_moments(table)
     if not moments.incomplete:
         return moments
-    if moments.count + moments.incomplete > 5 * table.dim:
+    if moments.count + moments.incomplete > _FEWEST_ROWS_A_COLUMN * table.dim:
         with contextlib.suppress(ConvergenceError):
             return summarize(table).moments
     return shrunk_moments(table)[0]
+
+
+class _Step(NamedTuple):
+    penalty: float
+    solution: Solution
+    score: float
+
+    def point(self, problem: Problem) -> PathPoint:
+        gaussian = problem.gaussian(self.solution)
+        return PathPoint(self.penalty, gaussian, self.solution.edges, self.solution.gap, self.score)
+
+
+class _Source:
+    """The data. Graphs are compared on one set of moments, which no penalty has touched."""
+
+    def __init__(self, data: Data, weights: Any, standardize: bool, tolerance: float) -> None:
+        if not (isinstance(tolerance, Real) and tolerance > 0):
+            raise ParameterError(f"the tolerance is {tolerance!r}; it must be positive")
+        self._standardize, self._tolerance = standardize, tolerance
+        self._gappy: Table | None = None  # The rows, if they have gaps.
+        if not isinstance(data, Gaussian | Moments):
+            table = as_table(data, weights)
+            require_dense(table.dim)
+            data = complete_moments(table)
+            self._gappy = table if data.incomplete else None
+        elif weights is not None:
+            raise ParameterError("weights need rows, and this is a summary of rows")
+        self._complete: Gaussian | Moments = data
+
+    @cached_property
+    def _summary(self) -> Gaussian | Moments:
+        return self._complete if self._gappy is None else moments_of(self._gappy)
+
+    @cached_property
+    def problem(self) -> Problem:
+        return Problem.of(self._summary, self._standardize)
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        if isinstance(self._summary, Gaussian):
+            raise ParameterError(
+                "choosing a penalty needs the number of rows, which a Gaussian does not keep; "
+                "give a penalty, or pass the rows or their Moments"
+            )
+        rows, seen = self._summary.weight, np.ones(len(self.problem.corr))
+        if self._gappy is not None:
+            seen = ColumnMoments.of(self._gappy).weight[self.problem.varying] / rows
+        return Evidence(self.problem.corr, rows, seen)
+
+    def path(self, penalties: list[float] | None) -> Iterator[_Step]:
+        """Penalties must descend. Without them, it ends once denser graphs stand no chance."""
+        scored = isinstance(self._summary, Moments)
+        slack = max(len(self.problem.corr), _CHEAP_EDGES)
+        solution, best_score, best_edges = None, math.inf, 0
+        for penalty in track(self._grid() if penalties is None else penalties, "Trying penalties"):
+            solution = self.problem.solve(penalty, self._tolerance, solution)
+            score = self.evidence.score(solution.precision) if scored else math.nan
+            yield _Step(penalty, solution, score)
+            if score <= best_score:
+                best_score, best_edges = score, solution.edges
+            elif penalties is None and solution.edges > 2 * best_edges + slack:
+                return
+
+    def around_gaps(self, penalty: float) -> tuple[Problem, Solution] | None:
+        if self._gappy is None or not penalty:
+            return None
+        return solve_around_gaps(self._gappy, penalty, self._standardize, self._tolerance)
+
+    def point_of_path(self, step: _Step) -> PathPoint:
+        """What `graphical_lasso` gives at this penalty."""
+        if (solved := self.around_gaps(step.penalty)) is None:
+            return step.point(self.problem)
+        problem, solution = solved
+        return _Step(step.penalty, solution, self.evidence.score(solution.precision)).point(problem)
+
+    def _grid(self) -> list[float]:
+        if self.evidence.rows < 3:
+            raise DataError(
+                f"choosing a penalty needs at least 3 rows, and their weights add up to "
+                f"{self.evidence.rows:g}; give a penalty"
+            )
+        return self.problem.penalties(self.evidence.noise)
 
 
 def _checked(penalty: Any) -> float:

@@ -17,11 +17,15 @@ from covary.threads import thread_map
 from covary.typing import Floats, Ints
 
 MOST_SWEEPS = 10_000
-_PATIENCE = 200
+_PATIENCE = 200  # Sweeps without progress, after which a tiny change is taken to be rounding.
+_PROOF_INTERVAL = 20  # The most sweeps between two attempts at a proof.
+_MOST_OVERSHOOT = 0.97
 _GROUP_COLUMNS = 128  # Small components are solved side by side, to share the cost of a call.
 _ROUNDING = 1e-15
+# While sweeps cost next to nothing, they go on for digits that nobody asked for.
 _POLISHED_GAP = 1e-16
 _POLISHING_WORK = 500_000
+_MOST_POLISHING_SWEEPS = 100
 
 
 class Solution(NamedTuple):
@@ -101,24 +105,25 @@ def _descend(
     old, new = _regressions(dim, start), _regressions(dim, None)
     diagonal = np.empty(dim)
     accuracy = 0.02 * min(1.0, reach.min() ** 2)
-    gap_per_change, least_change, since = 0.3, math.inf, 0
+    gap_per_change = 0.3  # A guess, until a proof has been tried. It spares those that would fail.
+    least_change, last_progress = math.inf, 0
     for done in range(MOST_SWEEPS):
         # The slower a problem proves to be, the more it gains from over-relaxation.
-        overshoot = min(max(done - 2, 0) / (done + 9), 0.97)
+        overshoot = min(max(done - 2, 0) / (done + 9), _MOST_OVERSHOOT)
         change = sweep(sample, model, reach, old, new, diagonal, accuracy, overshoot)
-        least_change, since = min((least_change, since), (change, done))
-        only_rounding = done > since + _PATIENCE and least_change < (1e-10 * dim) ** 2
+        old, new = new, old
+        if change < least_change:
+            least_change, last_progress = change, done
+        only_rounding = done > last_progress + _PATIENCE and least_change < (1e-10 * dim) ** 2
         if only_rounding or not (diagonal > 0).all():
             break
-        old, new = new, old
         # A regression need only be a little more exact than the matrix that it is fitted to.
         accuracy = max(min(accuracy * 0.9, 0.2 * math.sqrt(change) / dim), _ROUNDING)
-        # While sweeps cost next to nothing, they go on for digits that nobody asked for.
-        polishing = done < min(100, _POLISHING_WORK // (dim**2 + old[0][-1] ** 2 // dim))
-        goal = dim * (min(tolerance, _POLISHED_GAP) if polishing else tolerance)
-        if change * gap_per_change <= goal or done % 20 == 19:
+        goal = dim * (min(tolerance, _POLISHED_GAP) if _polishing(done, old) else tolerance)
+        overdue = (done + 1) % _PROOF_INTERVAL == 0
+        if change * gap_per_change <= goal or overdue:
             precision = _symmetric_precision(old, diagonal)
-            gap = _duality_gap(sample, model, reach, precision)
+            gap = _duality_gap(sample, model, reach, precision, sharp=overdue)
             if gap <= goal:
                 return Solution(precision, model, gap)
             gap_per_change = min(gap, 1.0) / max(change, 1e-300)
@@ -126,6 +131,13 @@ def _descend(
         f"the graphical lasso could not prove a duality gap of {tolerance:g} per column, as the "
         "columns are too nearly dependent for so small a penalty; raise the penalty"
     )
+
+
+def _polishing(sweeps: int, regressions: Sparse) -> bool:
+    starts = regressions[0]
+    dim, slopes = len(starts) - 1, starts[-1]
+    sweep_work = dim**2 + slopes**2 // dim
+    return bool(sweeps < min(_MOST_POLISHING_SWEEPS, _POLISHING_WORK // sweep_work))
 
 
 def _regressions(dim: int, precision: sparse.csr_array | None) -> Sparse:
@@ -153,14 +165,20 @@ def _symmetric_precision(regressions: Sparse, diagonal: Floats) -> sparse.csr_ar
 
 
 def _duality_gap(
-    sample: Floats, model: Floats, reach: Floats, precision: sparse.csr_array
+    sample: Floats, model: Floats, reach: Floats, precision: sparse.csr_array, *, sharp: bool
 ) -> float:
     """A bound that needs no determinant.
 
     With W on its bounds wherever P has an edge, the gap is the sum of m - 1 - log m over the
-    eigenvalues m of P W. If r = |P W - I| < 1, that is at most r^2 / (2 (1 - r)), and every m is
-    positive, so P is positive definite as W is.
+    eigenvalues m of P W. If r^2 = sum (m - 1)^2 < 1, that is at most r^2 / (2 (1 - r)), and every m
+    is positive, so P is positive definite as W is. r is at most |P W - I|, which is quick to find,
+    but far too large if W is nearly singular. `sharp` takes r^2 = tr((P W - I)^2) itself.
     """
     arrays = precision.indptr.astype(np.int64), precision.indices.astype(np.int64), precision.data
-    residual = math.sqrt(squared_residual(sample, model, reach, arrays))
-    return residual**2 / (2 * (1 - residual)) if residual < 1 else math.inf
+    squared = squared_residual(sample, model, reach, arrays)
+    if sharp:
+        residual = precision @ model - np.eye(len(model))
+        # Rounding in P W is allowed for, as it does not cancel as the rest does.
+        rounding = _ROUNDING * np.linalg.norm(precision.data)
+        squared = min(squared, float(abs(np.vdot(residual, residual.T)) + rounding**2))
+    return squared / (2 * (1 - math.sqrt(squared))) if squared < 1 else math.inf

@@ -44,6 +44,12 @@ def test_gaps_that_depend_on_other_columns_are_no_departure(rng):
     assert normality(table[table[:, 0] <= 0]).p_value < 1e-10
 
 
+def test_with_gaps_it_does_not_matter_how_the_rows_are_cut(rng):
+    table = rng.exponential(size=(200, 3))
+    table[rng.random(table.shape) < 0.2] = np.nan
+    assert normality(iter(np.array_split(table, 7))) == pytest.approx(normality(table), rel=1e-4)
+
+
 def test_affine_maps_dependent_columns_and_weights(rng):
     table, weights = rng.exponential(size=(80, 3)), rng.integers(0, 3, 80)
     right = normality(table.repeat(weights, axis=0))

@@ -4,11 +4,12 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import chdtrc, ndtr
+from scipy.special import chdtrc, ndtr, ndtri
 
 from covary.errors import DataError, LimitError, ParameterError
 from covary.estimate.fit import fit
 from covary.estimate.summary import complete_moments
+from covary.forms.gaps import complete
 from covary.gaussian import Gaussian
 from covary.moments import Moments
 from covary.tables import Block, Table, as_table
@@ -59,23 +60,37 @@ def normality(data: Data, *, weights: Any = None) -> Normality:
         )
     third, fourth = _higher_moments(table, gaussian)
     skewness, kurtosis = third / n**2, fourth / n
-
-    # Mardia (1974) gives the exact mean of both statistics, and the kurtosis's variance.
-    correction = (rank + 1) * (n + 1) * (n + 3) / ((n + 1) * (rank + 1) - 6)
-    skewness_p = float(chdtrc(math.comb(rank + 2, 3), skewness * correction / 6))
-    expected = rank * (rank + 2) * (n - 1) / (n + 1)
-    variance = 8 * rank * (rank + 2) * (n - 3) * (n - rank - 1) * (n - rank + 1)
-    variance /= (n + 1) ** 2 * (n + 3) * (n + 5)
-    kurtosis_p = 2 * float(ndtr(-abs(kurtosis - expected) / math.sqrt(variance)))
+    skewness_p, kurtosis_p = _skewness_p(skewness, n, rank), _kurtosis_p(kurtosis, n, rank)
     together = min(1.0, 2 * skewness_p, 2 * kurtosis_p)
     return Normality(together, skewness, skewness_p, kurtosis, kurtosis_p, rank)
 
 
+def _skewness_p(skewness: float, n: float, rank: int) -> float:
+    """Chi-square, scaled to the statistic's exact mean (Mardia, 1974)."""
+    correction = (rank + 1) * (n + 1) * (n + 3) / ((n + 1) * (rank + 1) - 6)
+    return float(chdtrc(math.comb(rank + 2, 3), skewness * correction / 6))
+
+
+def _kurtosis_p(kurtosis: float, n: float, rank: int) -> float:
+    """Normal, with the statistic's exact mean and variance."""
+    expected = rank * (rank + 2) * (n - 1) / (n + 1)
+    variance = 8 * rank * (rank + 2) * (n - 3) * (n - rank - 1) * (n - rank + 1)
+    variance /= (n + 1) ** 2 * (n + 3) * (n + 5)
+    return 2 * float(ndtr(-abs(kurtosis - expected) / math.sqrt(variance)))
+
+
 def _with_drawn_fills(table: Table, gaussian: Gaussian) -> Table:
+    """A row's draws depend on its position alone, so it does not matter how the table is cut."""
+    form, mean = gaussian.form, gaussian.mean
+
     def filled(block: Block) -> tuple[Floats, Floats]:
-        empty = np.isnan(block.values).all(axis=1)
-        weights = np.where(empty, 0.0, 1.0 if block.weights is None else block.weights)
-        return gaussian.impute(block.values, draws=1, seed=block.start)[0], weights
+        gaps = np.isnan(block.values)
+        random = np.random.Generator(np.random.PCG64(0).advance(block.start * form.rank))
+        free = form.color(ndtri(random.uniform(1e-300, 1, (len(gaps), form.rank))))
+        # What the other cells leave unexplained in a free draw is distributed as a gap's error is.
+        expected = complete(form, mean, block.values - free).values
+        weights = np.where(gaps.all(axis=1), 0.0, 1.0 if block.weights is None else block.weights)
+        return np.where(gaps, expected + free, block.values), weights
 
     return table.derive(filled, table.columns)
 

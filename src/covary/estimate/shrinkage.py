@@ -28,7 +28,8 @@ def shrink(cov: Floats, intensity: float, standardize: bool) -> Floats:
 
 def require_valid(shrinkage: Shrinkage) -> None:
     number = isinstance(shrinkage, Real) and not isinstance(shrinkage, bool)
-    if not (0 <= shrinkage <= 1 if number else shrinkage in (None, "ledoit-wolf", "oas")):  # type: ignore[operator]
+    rule = isinstance(shrinkage, str) and shrinkage in ("ledoit-wolf", "oas")
+    if not (shrinkage is None or rule or (number and 0 <= float(shrinkage) <= 1)):
         raise ParameterError(
             f"shrinkage is {shrinkage!r}; give a number from 0 to 1, 'ledoit-wolf' or 'oas'"
         )

@@ -79,6 +79,14 @@ def test_a_tiny_rectangle_is_its_area_times_the_density(rho):
     assert log_p == pytest.approx(density + 2 * math.log(side), abs=1e-10)
 
 
+@pytest.mark.parametrize("rho", [-0.9, 0.3, 0.99])
+@pytest.mark.parametrize("bound", [3.5, 6, 20])
+def test_a_log_near_zero_keeps_its_digits_in_two_dimensions(rho, bound):
+    gaussian = Gaussian([0, 0], [[1, rho], [rho, 1]])
+    outside = float(2 * mp.ncdf(-bound)) - gaussian.cdf([-bound, -bound])
+    assert gaussian.logcdf([bound, bound]) == pytest.approx(np.log1p(-outside), rel=1e-12, abs=0)
+
+
 def test_many_rectangles_agree_with_single_ones(rng):
     upper = rng.normal(size=(5000, 2))
     upper[::7, 1] = INF

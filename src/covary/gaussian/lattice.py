@@ -21,6 +21,7 @@ _MOST_SMOOTHED = 5  # In more dimensions, smoothing adds more variance than it r
 # Work is counted in draws of one coordinate.
 _THREADED_WORK = 5e4
 _MOST_WORK = 5e9
+_MOST_NEWTON_STEPS, _MOST_HALVINGS = 50, 30
 
 # From tools/lattice_generator.py. Higher bits and later components are random.
 _BITS = 20
@@ -42,13 +43,16 @@ def log_box(root: Floats, lower: Floats, upper: Floats, tolerance: float) -> tup
     tilt = _minimax_tilt(factor, bounds, levels)[:rank]
     smoothed = bool(rank - 1 <= _MOST_SMOOTHED)  # The last coordinate is integrated exactly.
     generator, shifts = (part[..., :rank] for part in _lattice(smoothed))
-    point_work = len(levels) * (1 + rank / 200)
+    point_work = len(levels) * (1 + rank / 200)  # A draw costs as much as 200 of its products.
 
     def integrate(copies: slice, count: int, offset: float = 0.0) -> Floats:
+        """Each copy's log sum over the lattice of `count` points, moved by `offset` steps."""
+        steps = generator % count / count
+        origins = shifts[copies] + generator * offset / count % 1
+
         def some(origins: Floats) -> Floats:
             return log_sums(factor, bounds, levels, tilt, steps, origins, count, smoothed)
 
-        steps, origins = generator % count / count, shifts[copies] + generator * offset / count % 1
         if len(origins) * count * point_work < _THREADED_WORK:
             return some(origins)
         return np.concatenate(list(thread_map(some, origins[:, None])))
@@ -62,6 +66,7 @@ def log_box(root: Floats, lower: Floats, upper: Floats, tolerance: float) -> tup
         log_p, error = _pooled(sums - math.log(count))
         if not smoothed:  # The copies agree if all have missed a small region, so allow for one.
             error = max(error, 3 / (copies * count))
+        # How many times too large the error is, by the stricter of the two targets.
         excess = error * max(1 / _RELATIVE_TOLERANCE, math.exp(log_p) / tolerance)
         if excess <= 1:
             return log_p, error
@@ -119,12 +124,12 @@ def _minimax_tilt(factor: Floats, bounds: Floats, levels: Ints) -> Floats:
     shifts = np.zeros(len(levels))
     means, variances = pulls(bounds, shifts)
     residual = coupling @ means
-    for _ in range(50):
+    for _ in range(_MOST_NEWTON_STEPS):
         size = residual @ residual
         if size < 1e-4:
             break
         step = np.linalg.solve(identity + coupling * (1 - 1e-12 - variances), residual)
-        for _ in range(30):
+        for _ in range(_MOST_HALVINGS):
             trial = pulls(bounds, shifts + step)
             residual = coupling @ trial[0] - shifts - step
             if residual @ residual < size:

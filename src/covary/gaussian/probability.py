@@ -1,5 +1,7 @@
 """The probability that a Gaussian falls in a box."""
 
+from numbers import Real
+
 import numpy as np
 
 from covary.errors import LimitError, ParameterError
@@ -9,10 +11,11 @@ from covary.kernels.normal import FAR, log_intervals
 from covary.kernels.rectangle import log_rectangles
 from covary.progress import track
 from covary.threads import thread_map
-from covary.typing import Floats
+from covary.typing import Floats, Ints
 
 _ROUNDING = 1e-14
 _SLIVER = 1e-8
+_NEARLY_CERTAIN = -1e-3  # Above this log, a probability has lost three digits of its complement.
 _CHUNK = 2048  # Rectangles for one task of the thread pool.
 
 
@@ -23,7 +26,7 @@ def log_box_probability(
 
     `tolerance` bounds the absolute error of the probability. The relative error is under 0.5%.
     """
-    if not 1e-10 <= tolerance < np.inf:
+    if not (isinstance(tolerance, Real) and 1e-10 <= float(tolerance) < np.inf):
         raise ParameterError(f"tolerance is {tolerance!r}; give 1e-10 or more")
     deviation = np.sqrt(form.diagonal())
     varies = deviation > 0
@@ -48,30 +51,35 @@ def log_box_probability(
         )
     if form.independent or len(columns) == 1:
         found = _intervals(lower, upper).sum(axis=1)
-    elif len(columns) > MAX_COLUMNS:
+    else:
+        found, error[:] = _dependent(form, columns, deviation[columns], lower, upper, tolerance)
+    log_p = np.where(possible, np.minimum(found, 0), -np.inf)
+    return log_p, error + np.where(log_p > -np.inf, _ROUNDING * (1 - log_p), 0)
+
+
+def _dependent(
+    form: Form, columns: Ints, deviation: Floats, lower: Floats, upper: Floats, tolerance: float
+) -> tuple[Floats | float, float]:
+    """For standardised bounds on these columns. Past two of them, there is only one box."""
+    if len(columns) > MAX_COLUMNS:
         raise LimitError(
             f"the box bounds {len(columns):,} dependent columns, and the limit is "
             f"{MAX_COLUMNS:,}; leave some unbounded"
         )
-    else:
-        marginal = form if len(columns) == form.dim else form.take(columns)
-        root = marginal.root() / deviation[columns, None]
-        if marginal.rank == 1:
-            found = _on_a_line(np.sign(root @ root[0]), lower, upper)
-        elif len(columns) == 2:
-            found = _rectangles(root, lower, upper)
-        elif (lower >= upper).any():  # Both bounds were beyond FAR.
-            found = np.array([-np.inf])
-        else:
-            # Across a sliver the tails would cancel, but a density is constant: so widen it.
-            width = (upper - lower)[0]
-            extra = np.maximum(_SLIVER - width, 0) * (marginal.rank == len(columns))
-            log_p[0], error[0] = log_box(
-                root, lower[0] - extra / 2, upper[0] + extra / 2, tolerance
-            )
-            found = log_p - np.log1p(extra / width).sum()
-    log_p = np.where(possible, np.minimum(found, 0), -np.inf)
-    return log_p, error + np.where(log_p > -np.inf, _ROUNDING * (1 - log_p), 0)
+    marginal = form if len(columns) == form.dim else form.take(columns)
+    root = marginal.root() / deviation[:, None]
+    if marginal.rank == 1:
+        return _on_a_line(np.sign(root @ root[0]), lower, upper), 0.0
+    if len(columns) == 2:
+        return _in_a_plane(root, lower, upper), 0.0
+    width = upper[0] - lower[0]
+    if width.min() <= 0:  # Both bounds were beyond FAR.
+        return -np.inf, 0.0
+    # Across a sliver the tails would cancel, but a density is constant: so widen it.
+    full_rank = marginal.rank == len(columns)
+    extra = np.maximum(_SLIVER - width, 0) if full_rank else np.zeros(len(width))
+    log_p, error = log_box(root, lower[0] - extra / 2, upper[0] + extra / 2, tolerance)
+    return log_p - np.log1p(extra / width).sum(), error
 
 
 def _intervals(lower: Floats, upper: Floats) -> Floats:
@@ -88,6 +96,20 @@ def _oriented(signs: Floats, lower: Floats, upper: Floats) -> tuple[Floats, Floa
 def _on_a_line(signs: Floats, lower: Floats, upper: Floats) -> Floats:
     lower, upper = _oriented(signs, lower, upper)
     return _intervals(lower.max(axis=1), upper.min(axis=1))
+
+
+def _in_a_plane(root: Floats, lower: Floats, upper: Floats) -> Floats:
+    """A log near zero keeps its digits only if it is found from what lies outside."""
+    log_p = _rectangles(root, lower, upper)
+    if len(near := np.flatnonzero(log_p > _NEARLY_CERTAIN)):
+        (left, bottom), (right, top) = lower[near].T, upper[near].T
+        far = np.full(len(near), FAR)
+        outside = -np.expm1(_intervals(left, right))
+        for low, high in ((-far, bottom), (top, far)):
+            corners = np.column_stack([left, low]), np.column_stack([right, high])
+            outside += np.exp(_rectangles(root, *corners))
+        log_p[near] = np.log1p(-outside)
+    return log_p
 
 
 def _rectangles(root: Floats, lower: Floats, upper: Floats) -> Floats:

@@ -147,20 +147,27 @@ def _best_for(sums: _Sums, observed_cells: float) -> _Parameters:
 
 
 def _fixed_point(step: Callable[[Floats], tuple[Floats, float]], point: Floats) -> Floats:
-    """Anderson acceleration. A leap that raises the deviance gives way to the plain step."""
+    """Anderson acceleration, with fallbacks for a leap that raises the deviance.
+
+    Such a leap tends to aim at a saddle, where two weak components have changed places. The way
+    down is then the opposite one, so that is tried before the plain step.
+    """
     anderson = Anderson(len(point))
-    plain, best = point, np.inf
+    fallbacks: list[Floats] = []
+    best = np.inf
     for _ in track(range(_MOST_STEPS), "Fitting the gaps"):
         image, deviance = step(point)
-        if point is not plain and not deviance <= best + 1e-13 * abs(best):
-            anderson.forget()
-            point = plain
+        if fallbacks and not deviance <= best + 1e-13 * abs(best):
+            point = fallbacks.pop(0)
+            if not fallbacks:
+                anderson.forget()
             continue
         guess = anderson.guess(image, image - point)
         # A slow iteration takes small steps far from its end, but then the guess is far away.
         if max(np.linalg.norm(image - point), np.linalg.norm(guess - point)) < _TOLERANCE:
             return image
-        point, plain, best = guess, image, deviance
+        point, best = guess, deviance
+        fallbacks = [2 * image - guess, image]
     raise ConvergenceError(
         "the observed cells do not determine so many components; ask for fewer, "
         "or leave out the emptiest columns"

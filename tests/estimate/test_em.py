@@ -148,6 +148,25 @@ def test_too_few_rows_are_refused(rng):
         covary.fit(hide(correlated(30, 50, rng), 0.1, rng))
 
 
+def test_a_collapse_onto_a_few_rows_is_never_returned():
+    for seed in range(25):
+        rng = np.random.default_rng(seed)
+        rows = correlated(15, 6, rng)
+        rows[5:] = hide(rows[5:], 0.2, rng)
+        rows[np.arange(5, 15), rng.integers(6, size=10)] = np.nan
+        try:
+            assert np.linalg.eigvalsh(covary.fit(rows).corr)[0] > 1e-6
+        except ConvergenceError as error:
+            assert "only" in str(error)
+
+
+def test_a_weak_ridge_on_a_wide_table(rng):
+    shared = rng.normal(size=(12, 4)) @ rng.normal(size=(4, 18))
+    rows = hide(shared + correlated(12, 18, rng), 0.1, rng)
+    g = covary.fit(rows, ridge=0.003)
+    assert_allclose(g.cov, textbook_step(rows, g.mean, g.cov)[1] + 0.003 * np.eye(18), atol=1e-6)
+
+
 def test_ridge_acts_inside_each_step(rng):
     rows = hide(correlated(100, 5, rng), 0.2, rng)
     rows[:, 4] = rows[:, 4] * 0 + 3
@@ -193,8 +212,9 @@ def test_a_known_mean_maximises_the_likelihood_about_it(rng):
     assert list(g.mean) == list(known)
 
 
-def test_independent_columns_use_every_cell(rng):
-    rows = hide(correlated(70_000, 4, rng), 0.5, rng)
+@pytest.mark.parametrize("shape", [(70_000, 4), (300, 301)])
+def test_independent_columns_use_every_cell(shape, rng):
+    rows = hide(correlated(*shape, rng), 0.5, rng)
     assert_allclose(covary.fit(rows, "diagonal", ddof=1).std, np.nanstd(rows, axis=0, ddof=1))
     pooled = np.nanmean((rows - np.nanmean(rows, axis=0)) ** 2)
     assert_allclose(covary.fit(rows, "isotropic").std ** 2, pooled)

@@ -10,7 +10,7 @@ from covary.bayes.labels import encode
 from covary.errors import DataError
 from covary.estimate.columns import ColumnMoments
 from covary.forms.limits import require_dense
-from covary.moments import Moments, require_squarable
+from covary.moments import Moments
 from covary.tables import Block, Table
 from covary.typing import Bools, Floats, Ints, Name
 
@@ -72,26 +72,22 @@ def _split_off(table: Table, name: Name) -> tuple[Table, Any]:
 
 
 def _tallies(table: Table, codes: Ints, dense: bool) -> dict[int, Tally]:
-    from covary.kernels.columns import column_sums
-
     if dense:
         require_dense(table.dim)
+    compact = np.min_scalar_type(-1 - codes.max(initial=0))  # Short integers sort in linear time.
 
     def tally(block: Block) -> dict[int, Tally]:
+        block.require_finite(table.columns)  # Before its rows lose their numbers.
         own, tallies = codes[block.start : block.start + block.cells.rows], {}
-        order = np.argsort(own, kind="stable")
+        order = np.argsort(own.astype(compact), kind="stable")
         for rows in np.split(order, np.flatnonzero(np.diff(own[order])) + 1):
             if not len(rows) or own[rows[0]] < 0:
                 continue
             weights = None if block.weights is None else block.weights[rows]
-            part = Block(block.values[rows], weights)
-            sums, count = column_sums(part.cells, weights)
-            if not np.isfinite(sums).all():
-                block.require_finite(table.columns)
-            require_squarable(sums[3], sums[2], table.columns)
+            part = Block(block.values.take(rows, axis=0), weights)
             tallies[int(own[rows[0]])] = Tally(
                 len(rows) if weights is None else weights.sum(),
-                ColumnMoments(sums[0], sums[1], sums[2], sums[3], count),
+                ColumnMoments.of_block(part, table.columns),
                 Moments.of_block(part, table.columns) if dense else 0,
             )
         return tallies

@@ -30,9 +30,8 @@ def whatif(
         rest = gaussian.condition(values)
         columns, mean, std, (lower, upper) = rest.columns, rest.mean, rest.std, rest.interval(level)
     for name, value in values.items():
-        if (
-            distance := gaussian.marginal([name]).squared_mahalanobis(value) ** 0.5
-        ) > _UNUSUAL_DEVIATIONS:
+        distance = gaussian.marginal([name]).squared_mahalanobis(value) ** 0.5
+        if distance > _UNUSUAL_DEVIATIONS:
             output.note(
                 f"{name} = {value:g} is {distance:.1f} standard deviations from its mean, "
                 "so this is an extrapolation."

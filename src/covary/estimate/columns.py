@@ -1,13 +1,15 @@
 """Each column on its own: all that a diagonal fit needs, in memory linear in d."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from covary.errors import DataError, listed
 from covary.moments import Moments, require_squarable
 from covary.tables import Block, Table
-from covary.typing import Floats
+from covary.typing import Floats, Name
 
 
 @dataclass(frozen=True)
@@ -24,24 +26,24 @@ class ColumnMoments:
     @classmethod
     def of(cls, table: Table) -> "ColumnMoments":
         """A column with no values is an error."""
-        from covary.kernels.columns import column_sums
-
-        names = table.columns
-
-        def summarise(block: Block) -> ColumnMoments:
-            sums, count = column_sums(block.cells, block.weights)
-            if not np.isfinite(sums).all():
-                block.require_finite(names)
-            require_squarable(sums[3], sums[2], names)
-            return cls(sums[0], sums[1], sums[2], sums[3], count)
-
-        columns = table.reduce(summarise)
+        columns = table.reduce(partial(cls.of_block, columns=table.columns))
         if not columns.weight.any():
             raise DataError("the table is empty: it has no row with a value and a positive weight")
         if not columns.weight.all():
-            empty = listed(names[j] for j in np.flatnonzero(columns.weight == 0))
+            empty = listed(table.columns[j] for j in np.flatnonzero(columns.weight == 0))
             raise DataError(f"column {empty} has no values; leave it out")
         return columns
+
+    @classmethod
+    def of_block(cls, block: Block, columns: Sequence[Name]) -> "ColumnMoments":
+        """Here a column may have no values."""
+        from covary.kernels.columns import column_sums
+
+        sums = column_sums(block.cells, block.weights)
+        if not np.isfinite([sums.origin, sums.offset, sums.scatter]).all():
+            block.require_finite(columns)
+        require_squarable(sums.scatter, sums.offset, columns)
+        return cls(*sums)
 
     @classmethod
     def from_moments(cls, moments: Moments) -> "ColumnMoments":

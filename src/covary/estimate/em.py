@@ -1,6 +1,8 @@
 """Maximum likelihood with gaps: find the support, climb, and check that the answer is unique."""
 
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
 
 import numpy as np
 
@@ -20,6 +22,10 @@ from covary.typing import Floats
 _FIRST_SUSPICION = 0.03
 # Below this spread, a near dependence that rests on too few rows is a collapse.
 _COLLAPSING = 0.01
+# A regularised fit that takes more steps than this starts again, through these shares of ridge.
+_PATIENCE = 150
+_EASING_RIDGES = 0.1 / 4.0 ** np.arange(8)
+_ROUGHLY = 1e-3
 
 
 @dataclass(frozen=True)
@@ -66,7 +72,10 @@ def expected_moments(
 
 
 def _regularized(ascent: Ascent, start: Estimate, tolerance: _Tolerance) -> Step:
-    for progress in ascent.climb(start):
+    for progress in islice(ascent.climb(start), _PATIENCE):
+        if tolerance.is_met(progress):
+            return progress.step
+    for progress in ascent.climb(_eased(ascent, start)):
         if tolerance.is_met(progress):
             return progress.step
     raise ConvergenceError(
@@ -75,13 +84,30 @@ def _regularized(ascent: Ascent, start: Estimate, tolerance: _Tolerance) -> Step
     )
 
 
+def _eased(ascent: Ascent, start: Estimate) -> Estimate:
+    """A start near a weak regulariser's answer, by way of ever weaker ridges on top of it.
+
+    Where the rows could be fitted exactly, EM moves only as fast as the regulariser pulls.
+    """
+    variances = np.diag(start[1:].diagonal())
+
+    def with_ridge(strength: float, cov: Floats) -> Floats:
+        assert ascent.regularize is not None
+        return ascent.regularize(cov) + strength * variances
+
+    for strength in _EASING_RIDGES:
+        stronger = replace(ascent, regularize=partial(with_ridge, strength))
+        for step, left in islice(stronger.climb(start), _PATIENCE):
+            start = step.image
+            if left < _ROUGHLY:
+                break
+    return start
+
+
 def _maximum_likelihood(
     table: Table, ascent: Ascent, complete_rows: Moments, mean: Floats | None, tolerance: _Tolerance
 ) -> tuple[Support, Step]:
     """Climb, and start again on a smaller support whenever an exact dependence shows itself."""
-
-    def narrowed(support: Support, cov: Floats, spread: float) -> Support:
-        return support.confirming(table, support.suspects(cov, spread), mean)
 
     def climb(support: Support) -> Step | Support:
         """The answer on this support, or else a smaller support."""
@@ -93,10 +119,11 @@ def _maximum_likelihood(
         spread = 0.0 if identified else _FIRST_SUSPICION
         for progress in within.climb(start):
             step = progress.step
-            if step.inflation * spread**2 > 4:  # Some column is fixed to within half the spread.
-                if (smaller := narrowed(support, step.image[1:], spread)) is not support:
+            near = step.inflation * spread**2 > 4  # Some column is fixed to within half the spread.
+            if near and (suspects := support.suspects(step.image[1:], spread)):
+                if (smaller := support.confirming(table, suspects, mean)) is not support:
                     return smaller
-                if spread < _COLLAPSING and identification.overfits(table, support, step, spread):
+                if spread < _COLLAPSING and identification.overfits(table, step, suspects):
                     break
                 spread /= 4
             if tolerance.is_met(progress):
@@ -108,7 +135,7 @@ def _maximum_likelihood(
     support = ascent.support
     if complete_rows.count > table.dim:
         cov = complete_rows.cov()[np.ix_(support.basis, support.basis)]
-        support = narrowed(support, cov, RESOLUTION)
+        support = support.confirming(table, support.suspects(cov, RESOLUTION), mean)
     while isinstance(outcome := climb(support), Support):
         support = outcome
     return support, outcome

@@ -7,7 +7,7 @@ from covary.estimate.ascent import Ascent, Step
 from covary.estimate.columns import ColumnMoments
 from covary.estimate.support import Support, moments_together
 from covary.tables import Block, Table
-from covary.typing import Floats
+from covary.typing import Floats, Ints
 
 _REMEDY = "Leave one of them out, or fit with shrinkage= or ridge="
 # The size of a push, in standard deviations. The others are shares of the distance from the answer.
@@ -66,12 +66,12 @@ def _names(table: Table, support: Support, moved: Floats) -> str:
     return listed(table.columns[j] for j in support.basis[involved])
 
 
-def overfits(table: Table, support: Support, step: Step, spread: float) -> bool:
+def overfits(table: Table, step: Step, suspects: list[Ints]) -> bool:
     """Whether a near dependence rests on so few rows that it can fit them exactly."""
-    if step.shown[0].min() * step.moments.count > 2 * step.form.dim:
+    shares, _ = step.shown
+    if shares.min() * step.moments.count > 2 * step.form.dim:
         return False
-    groups = support.suspects(step.estimate[1:], spread)
-    return any(moments_together(table, group).count <= len(group) for group in groups)
+    return any(moments_together(table, group).count <= len(group) for group in suspects)
 
 
 def collapse(table: Table, support: Support, step: Step) -> ConvergenceError:

@@ -29,12 +29,11 @@ def accurate_form(table: Table, moments: Moments) -> Dense:
     resolution = data_resolution(table.epsilon, moments.mean, std)
     trusted = np.maximum(_TRUSTED_SPREAD * std, resolution)[form.basis]
     if (form.basis_spread() > trusted).all():
-        resolution = np.maximum(resolution, _CONFIRMED_SPREAD * std)
-        exact = form.with_resolution(resolution)
+        exact = form.with_resolution(np.maximum(resolution, _CONFIRMED_SPREAD * std))
         if form.rank == np.count_nonzero(std) or _follows(table, moments, exact):
             return exact
     root = centred_root(table, moments.origin, moments.offset) / np.sqrt(moments.weight)
-    return Dense.from_root(root, data_resolution(table.epsilon, moments.mean, std))
+    return Dense.from_root(root, resolution)
 
 
 def wide_fit(table: Table, mean: Floats | None) -> tuple[Floats, float, Form] | None:

@@ -30,6 +30,8 @@ if TYPE_CHECKING:
 
 # Fewer cells than this are done by NumPy in less time than it takes to set a kernel up.
 _FEWEST_KERNEL_CELLS = 1 << 13
+# A row this close to the support, in standard deviations, is on it.
+_LEAST_SLACK = 1e-9
 
 
 class Constraints(NamedTuple):
@@ -166,12 +168,16 @@ class Dense(Form):
             distances = super().distances(cells, mean)
         else:
             distances = self._whitening.squared_norms(cells.take(self.basis), mean[self.basis])
-        if self.rank == self.dim:
-            return distances
+        return distances if self.rank == self.dim else self._on_support(distances, cells, mean)
+
+    def _on_support(self, distances: Floats, cells: Cells, mean: Floats) -> Floats:
+        """The distances, made infinite for rows that break a constraint by more than rounding."""
         dependent, sources, coefficients = self.constraints
         expected = (cells.take(sources).to_numpy() - mean[sources]) @ coefficients.T
         residuals = cells.take(dependent).to_numpy() - mean[dependent] - expected
-        slack = 4 * self.resolution[dependent] + 1e-9 * np.sqrt(self.diagonal()[dependent])
+        # The error of the coefficients grows with the distance, and that of the values with size.
+        std = np.sqrt(self.diagonal()[dependent])
+        slack = 4 * self.resolution[dependent] + _LEAST_SLACK * std
         size = np.abs(mean[dependent]) + np.abs(coefficients) @ np.abs(mean[sources])
         allowed = np.outer(1 + np.sqrt(distances), slack) + 8 * EPSILON * size
         return off_support(distances, residuals, allowed)

@@ -1,5 +1,7 @@
 """Each column's weight, mean and scatter, from the cells that it has."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from covary.kernels.cells import Cells
@@ -7,34 +9,57 @@ from covary.kernels.jit import kernel
 from covary.kernels.tiles import load_tile, new_tile
 from covary.typing import Floats, Ints
 
+# A wide table is read a panel of columns at a time, so that a tile of it fits the cache.
+_PANEL = 128
+_TILE_ROWS = 264
 
-def column_sums(cells: Cells, weights: Floats | None) -> tuple[Floats, int]:
-    """Rows of weight, origin, offset and scatter. The mean is origin + offset.
 
-    Also the number of rows that had a value and a positive weight.
-    """
+class ColumnSums(NamedTuple):
+    """The mean is origin + offset. `count` rows had a value and a positive weight."""
+
+    weight: Floats
+    origin: Floats
+    offset: Floats
+    scatter: Floats
+    count: int
+
+
+def column_sums(cells: Cells, weights: Floats | None) -> ColumnSums:
     cells = cells.readable()
-    sums = np.zeros((4, cells.dim))
+    layout, tile = cells.layout(), new_tile(min(cells.dim, _PANEL), _TILE_ROWS)
     weights = np.ones(cells.rows) if weights is None else np.array(weights)
-    rows = min(max((1 << 15) // cells.dim // 8 * 8, 8), 512)
-    tile = new_tile(cells.dim, rows)
-    return sums, _sum_columns(cells.layout(), weights, tile, np.zeros(cells.dim), sums)
+    sums, seen = np.zeros((4, cells.dim)), np.zeros(cells.rows)
+    for start in range(0, cells.dim, _PANEL):
+        panel = slice(start, start + _PANEL)
+        _sum_columns(layout[panel], weights, tile, np.zeros(_PANEL), seen, *sums[:, panel])
+    weight, origin, offset, scatter = sums
+    return ColumnSums(weight, origin, offset, scatter, int(np.count_nonzero(seen)))
 
 
 @kernel
-def _sum_columns(layout: Ints, weights: Floats, tile: Floats, zeros: Floats, sums: Floats) -> int:
-    used, rows = tile[len(layout)], 0
-    for first in range(0, len(weights), tile.shape[1]):
-        count = min(tile.shape[1], len(weights) - first)
-        load_tile(layout, first, count, zeros, tile)
-        own = weights[first : first + count]
+def _sum_columns(
+    layout: Ints,
+    row_weights: Floats,
+    tile: Floats,
+    no_shift: Floats,
+    seen: Floats,
+    weights: Floats,
+    origins: Floats,
+    offsets: Floats,
+    scatters: Floats,
+) -> None:
+    """`seen` gets each row's number of counted cells. A column's origin is its first of them."""
+    for first in range(0, len(seen), _TILE_ROWS):
+        count = min(_TILE_ROWS, len(seen) - first)
+        load_tile(layout, first, count, no_shift, tile)
+        own, used = row_weights[first : first + count], seen[first : first + count]
         for j in range(len(layout)):
-            if sums[0, j] == 0:
+            if weights[j] == 0:
                 for i in range(count):
                     if own[i] > 0 and not np.isnan(tile[j, i]):
-                        sums[1, j] = tile[j, i]
+                        origins[j] = tile[j, i]
                         break
-            origin, weight, total, scatter = sums[1, j], 0.0, 0.0, 0.0
+            origin, weight, total, scatter = origins[j], 0.0, 0.0, 0.0
             for i in range(count):
                 counted = (own[i] > 0) & (tile[j, i] == tile[j, i])
                 tile[j, i] = tile[j, i] - origin if counted else np.nan
@@ -46,11 +71,7 @@ def _sum_columns(layout: Ints, weights: Floats, tile: Floats, zeros: Floats, sum
                 for i in range(count):
                     deviation = tile[j, i] - mean
                     scatter += own[i] * deviation * deviation if deviation == deviation else 0.0
-                step, share = mean - sums[2, j], weight / (sums[0, j] + weight)
-                sums[3, j] += scatter + step * step * sums[0, j] * share
-                sums[2, j] += step * share
-                sums[0, j] += weight
-        for i in range(count):
-            rows += used[i] > 0
-            used[i] = 0.0
-    return rows
+                step, share = mean - offsets[j], weight / (weights[j] + weight)
+                scatters[j] += scatter + step * step * weights[j] * share
+                offsets[j] += step * share
+                weights[j] += weight

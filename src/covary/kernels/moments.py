@@ -16,6 +16,11 @@ _TILE_ROWS = 320
 _PANEL = 72
 _NO_WEIGHTS = np.empty(0)
 
+# Products are summed about an origin that must lie near the mean, so it moves in stages. The first
+# row keeps a constant column exactly zero. The mean of the first tile is nearly always near enough.
+# If not, everything is summed again about the mean of all the rows.
+_AT_ZERO, _AT_FIRST_ROW, _AT_TILE_MEAN, _AT_MEAN = range(4)
+
 
 class CentredSums(NamedTuple):
     count: int
@@ -50,10 +55,7 @@ def _sum_rows(
 ) -> tuple[int, int, float]:
     dim = len(origin)
     roots, tile_sums = np.empty(_TILE_ROWS), np.empty(dim)
-    # Products are summed about an origin that must lie near the mean. It starts at the first row,
-    # which keeps a constant column exactly zero, and moves to the mean of the first tile. If the
-    # mean still ends up far away, everything is summed again about it.
-    first, moves = np.int64(0), 0
+    first, stage = np.int64(0), _AT_ZERO
     kept = incomplete = 0
     weight = 0.0
     while first < rows:
@@ -69,26 +71,29 @@ def _sum_rows(
         weight += _total_weight(weights, first, count, roots)
         for j in range(dim):
             offset[j] += tile_sums[j]
-        if moves >= 2:
+        if stage >= _AT_TILE_MEAN:
             _add_products(tile, count, products, layout, first + count)
         first += count
 
-        if weight > 0 and (moves < 2 or (moves == 2 and first == rows)):
-            if moves == 0:
-                row = 0
-                while roots[row] == 0:
-                    row += 1
-                load_tile(layout, first - count + row, np.int64(1), origin, tile)
-            elif moves == 2 and not _cancels(products, offset, weight):
-                break
-            for j in range(dim):
-                origin[j] += tile[j, 0] if moves == 0 else offset[j] / weight
-                offset[j] = 0.0
-                for k in range(dim if moves == 2 else 0):
+        if weight == 0 or stage == _AT_MEAN:
+            continue
+        if stage == _AT_ZERO:
+            row = 0
+            while roots[row] == 0:
+                row += 1
+            load_tile(layout, first - count + row, np.int64(1), origin, tile)
+        elif stage == _AT_TILE_MEAN and (first < rows or not _cancels(products, offset, weight)):
+            continue
+        # Move the origin, and start again.
+        for j in range(dim):
+            origin[j] += tile[j, 0] if stage == _AT_ZERO else offset[j] / weight
+            offset[j] = 0.0
+            if stage == _AT_TILE_MEAN:
+                for k in range(dim):
                     products[j, k] = 0.0
-            first = kept = incomplete = 0
-            weight = 0.0
-            moves += 1
+        first = kept = incomplete = 0
+        weight = 0.0
+        stage += 1
     if weight > 0:
         _centre(products, offset, weight)
     return kept, incomplete, weight

@@ -13,6 +13,9 @@ from covary.kernels.cells import Cells
 from covary.typing import Floats, Ints, Name
 
 NO_TIME = np.iinfo(np.int64).min
+WEIGHTS = "covary.weights"
+"""The column in which a derived table keeps its weights."""
+
 _DENSIFIED_CELLS = 1 << 20
 
 
@@ -175,6 +178,17 @@ class ArrayBatch(Batch):
     def _positions(self, columns: Sequence[Name]) -> Ints:
         position = {name: j for j, name in enumerate(self.columns)}
         return np.array([position[name] for name in columns], dtype=np.int64)
+
+
+class WeightedBatch(ArrayBatch):
+    """An array whose rows' weights can be read as the column `WEIGHTS`."""
+
+    def __init__(self, values: Floats, columns: Sequence[Name], weights: Floats) -> None:
+        super().__init__(values, columns)
+        self._weights = ArrayBatch(weights[:, None], (WEIGHTS,))
+
+    def cells(self, columns: Sequence[Name]) -> Cells:
+        return self._weights.cells(columns) if columns == (WEIGHTS,) else super().cells(columns)
 
 
 class RowBatch(ArrayBatch):

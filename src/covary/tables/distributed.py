@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 from covary.errors import DataError, MissingExtraError
 from covary.progress import track
 from covary.tables import sources
-from covary.tables.batches import ArrayBatch, Batch, Block, Schema
+from covary.tables.batches import WEIGHTS, ArrayBatch, Batch, Block, Schema, WeightedBatch
 from covary.tables.cutting import block_rows, evenly
-from covary.tables.table import WEIGHTS, Overlap, Table, WeightedBatch
+from covary.tables.table import Overlap, Table
 from covary.threads import single_threaded_blas
 from covary.typing import FilePath, Floats, Ints, Name
 

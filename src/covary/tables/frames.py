@@ -1,6 +1,6 @@
 """pandas, Polars and Arrow tables as batches, through Narwhals."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
@@ -79,11 +79,18 @@ class FrameBatch(Batch):
         stamps = series.to_numpy(_MICROSECONDS) if self._is_pandas else series.to_numpy()
         return np.asarray(stamps, dtype=_MICROSECONDS).view(np.int64)
 
-    def pieces(self) -> Iterable[Batch]:
+    def pieces(self) -> Iterator[Batch]:
         if len(self._edges) == 2:
-            return [self]
-        native = self.frame.to_native()
-        return (FrameBatch(native[start:end]) for start, end in pairwise(self._edges))
+            yield self
+            return
+        yield self._first_piece
+        for start, end in pairwise(self._edges[1:]):
+            yield FrameBatch(self.frame.to_native()[start:end])
+
+    @cached_property
+    def _first_piece(self) -> Batch:
+        """Kept with its cells, since a table asks its first block about the columns."""
+        return FrameBatch(self.frame.to_native()[: self._edges[1]])
 
     @cached_property
     def _edges(self) -> list[int]:

@@ -15,7 +15,7 @@ from covary.errors import DataError, ParameterError
 from covary.kernels.cells import Cells
 from covary.progress import track
 from covary.tables import sources
-from covary.tables.batches import NO_TIME, ArrayBatch, Batch, Block, Schema
+from covary.tables.batches import NO_TIME, WEIGHTS, ArrayBatch, Batch, Block, Schema, WeightedBatch
 from covary.tables.cutting import block_rows, cut
 from covary.tables.names import as_names, find, is_unnamed
 from covary.threads import thread_map
@@ -25,8 +25,8 @@ T = TypeVar("T")
 Overlap: TypeAlias = tuple[int, int]
 """How many of the rows before and after its own a block also holds."""
 
-WEIGHTS = "covary.weights"
-"""The column in which a derived table keeps its weights."""
+# A pass over fewer cells than this is over before progress could be shown.
+_FEWEST_TRACKED_CELLS = 1 << 24
 
 
 class Table:
@@ -233,28 +233,31 @@ class Table:
 
     def block_of(self, batch: Batch, start: int) -> Block:
         """A whole batch as one block, given the position of its first row."""
-        weights = None if self._weights is None else self._weights[start : start + batch.rows]
+        times = None if self.time_column is None else self._times(batch)
+        return Block(self._cells_of(batch, start), self._weights_of(batch, start), times, start)
+
+    def _cells_of(self, batch: Batch, start: int) -> Cells:
+        stored = batch.cells(self._stored)
+        if not self._added:
+            return stored
+        arrays = dict(zip(self._stored, stored.columns(), strict=True))
+        arrays |= {name: added[start : start + batch.rows] for name, added in self._added.items()}
+        return Cells([arrays[name] for name in self.columns])
+
+    def _weights_of(self, batch: Batch, start: int) -> Floats | None:
         if self._weight_column is not None:
             weights = batch.cells((self._weight_column,)).to_numpy()[:, 0]
-        if (
-            weights is not None
-            and len(weights)
-            and not 0 <= weights.min() <= weights.max() < np.inf
-        ):
+        elif self._weights is not None:
+            weights = self._weights[start : start + batch.rows]
+        else:
+            return None
+        if len(weights) and not 0 <= weights.min() <= weights.max() < np.inf:
             row = np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))[0]
             raise DataError(
                 f"the weight of row {start + row} is {weights[row]}; "
                 "weights must be finite and not negative"
             )
-        times = None if self.time_column is None else self._times(batch)
-        cells = batch.cells(self._stored)
-        if self._added:
-            arrays = dict(zip(self._stored, cells.columns(), strict=True))
-            arrays |= {
-                name: added[start : start + batch.rows] for name, added in self._added.items()
-            }
-            cells = Cells([arrays[name] for name in self.columns])
-        return Block(cells, weights, times, start)
+        return weights
 
     @property
     def _stored(self) -> tuple[Name, ...]:
@@ -270,27 +273,17 @@ class Table:
     def _cut(self, batches: Iterable[Batch], overlap: Overlap) -> Iterator[Block]:
         def wholes() -> Iterator[Block]:
             start = 0
-            for piece in (piece for batch in batches for piece in batch.pieces()):
-                yield self.block_of(piece, start)
-                start += piece.rows
+            for batch in batches:
+                for piece in batch.pieces():
+                    yield self.block_of(piece, start)
+                    start += piece.rows
 
         size = self._block_rows or block_rows(self.source.rows, self.dim)
         blocks = cut(wholes(), size, overlap, self.source.rows)
-        if self._rows is not None and self._rows * self.dim < 1 << 24:
+        if self._rows is not None and self._rows * self.dim < _FEWEST_TRACKED_CELLS:
             return blocks
         total = None if self._rows is None else -(-self._rows // size)
         return iter(track(blocks, "Passing over the rows", total))
-
-
-class WeightedBatch(ArrayBatch):
-    """An array whose rows' weights can be read as the column `WEIGHTS`."""
-
-    def __init__(self, values: Floats, columns: Sequence[Name], weights: Floats) -> None:
-        super().__init__(values, columns)
-        self._weights = ArrayBatch(weights[:, None], (WEIGHTS,))
-
-    def cells(self, columns: Sequence[Name]) -> Any:
-        return self._weights.cells(columns) if columns == (WEIGHTS,) else super().cells(columns)
 
 
 def _paired(batches: Iterable[Batch], results: Iterator[Floats]) -> Iterator[tuple[Batch, Floats]]:

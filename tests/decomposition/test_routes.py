@@ -153,7 +153,9 @@ def test_a_sparse_matrix_in_several_parts(shape, rng, monkeypatch):
     monkeypatch.setattr(sparse, "_PART_ENTRIES", 1000)
     values = rng.exponential(size=shape) * (rng.random(shape) < 0.2)
     values[:9] = values[-9:] = 0
-    assert_matches_svd(covary.pca(csr_array(values), 3), values)
+    model = covary.pca(csr_array(values), 3)
+    assert_matches_svd(model, values)
+    assert_allclose(model.transform(csr_array(values)[20]), model.transform(values[20]))
 
 
 @pytest.mark.parametrize("shape", [(40, 5000), (1000, 900)])

@@ -81,7 +81,7 @@ class PCA(Explained, Saved):
     def transform(self, rows: Data, whiten: bool = False) -> Floats:
         """The scores ((row - mean) / scale) V', as an array. `whiten` gives them unit variance."""
         table, single = rows_for(rows, self.columns)
-        if is_sparse(rows) and np.isfinite(rows.tocsr().data).all():
+        if is_sparse(rows) and not single and np.isfinite(rows.tocsr().data).all():
             weights = (self.components / self.scale).T
             scores = rows @ weights - self.mean @ weights
         else:

@@ -240,3 +240,14 @@ def test_real_files_need_no_flags_and_are_not_flooded(data_dir, capsys, tmp_path
 )
 def test_wording(written, expected):
     assert written == expected
+
+
+def test_a_plant_wide_upset_is_one_shift_and_not_dozens_of_faulty_sensors(data_dir):
+    """Tennessee Eastman's first fault starves the feed of A, so its flow and valve go up."""
+    runs = data_dir / "tennessee_eastman"
+    report = covary.report(runs / "d01_te.dat", normal=runs / "d00_te.dat")
+    assert report.headline == "1 abnormal event stands out."
+    assert report.facts["events"][0]["sensors"] == ()
+    worst = dict(report.verdict)["Worst event"]
+    assert "from row 162" in worst
+    assert "left their usual levels (column 0, column 43," in worst

@@ -221,6 +221,25 @@ def test_batches_equal_one_check(monitor, faulty, size):
     assert outline(episodes) == outline(whole.event_list + whole.finding_list)
 
 
+@pytest.mark.parametrize("kind", ["polars", "pandas", "pandas index", "pandas series"])
+def test_single_rows_of_frames_equal_one_check(monitor, kind):
+    values = sensors(60, seed=3)
+    values[20, 1], values[30, 4] = np.nan, 9
+    table = timed(values, np.arange(60) + 50 * (np.arange(60) > 40)).fill_nan(None)
+    table = table.select(reversed(table.columns))
+    indexed = table.to_pandas().set_index("time")
+    frame = {"polars": table, "pandas": table.to_pandas()}.get(kind, indexed)
+    rows = [frame.iloc[i] if kind == "pandas series" else frame[i : i + 1] for i in range(60)]
+    result, scores, events = None, [], []
+    for row in rows:
+        result = monitor.check(row, after=result)
+        scores += list(result.score)
+        events += [(e.start, e.sensors) for e in result.event_list if not e.ongoing]
+    whole = monitor.check(table)
+    np.testing.assert_allclose(scores, whole.score)
+    assert events == [(e.start, e.sensors) for e in whole.event_list]
+
+
 def test_a_check_keeps_no_state(monitor, faulty):
     first = monitor.check(faulty[:110])
     events = first.events
@@ -309,8 +328,23 @@ def test_saving(monitor, faulty, tmp_path):
     for copy in covary.load(tmp_path / "model"), pickle.loads(pickle.dumps(monitor)):
         assert repr(copy) == repr(monitor)
         assert copy.check(faulty).event_list == monitor.check(faulty).event_list
+
+
+@pytest.mark.parametrize(
+    ("part", "name", "damage"),
+    [
+        ("features", "columns", lambda columns: columns + 1),
+        ("features", "gain", lambda gain: gain * np.nan),
+        ("calibration", "scores", lambda scores: scores[:0]),
+        ("calibration", "scores", lambda scores: {"a": scores}),
+        ("calibration", "core", lambda _: (0, 1, 1)),
+        ("levels", "sums", lambda sums: sums * 0),
+        ("detector", "whitener", lambda whitener: whitener * np.nan),
+    ],
+)
+def test_a_damaged_file_is_refused_as_it_loads(monitor, tmp_path, part, name, damage):
     state = monitor.to_state()
-    state["model"]["features"]["columns"] = state["model"]["features"]["columns"] + 1
+    state["model"][part][name] = damage(state["model"][part][name])
     covary.archive.write(tmp_path / "damaged", "monitor", state)
     with pytest.raises(FileError, match="damaged"):
         covary.load(tmp_path / "damaged")

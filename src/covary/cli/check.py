@@ -1,8 +1,8 @@
 """`covary check`: events, blame and findings, for a file or a live stream."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from covary.sensors.check import Check
     from covary.sensors.events import Episode, Event
     from covary.sensors.monitor import Monitor
+
+E = TypeVar("E")
 
 _MOST_SHOWN = 40
 
@@ -92,24 +94,33 @@ def _show_json(result: "Check", monitor: "Monitor") -> None:
 
 
 def _show(result: "Check", monitor: "Monitor") -> None:
-    rows, alarms, events = len(result.score), int(result.alarm.sum()), result.event_list
+    rows, alarms = len(result.score), int(result.alarm.sum())
     output.say(
         f"{alarms:,} of {rows:,} rows in alarm ({alarms / max(rows, 1):.1%}; "
         f"{100 * monitor.false_alarm:.3g}% would be by chance). "
-        f"Events: {len(events):,}. Findings: {len(result.finding_list):,}."
+        f"Events: {len(result.event_list):,}. Findings: {len(result.finding_list):,}."
     )
-    if len(events) > _MOST_SHOWN:
-        output.say(f"These are the {_MOST_SHOWN} most severe events; --json gives them all.")
-        worst = set(sorted(events, key=lambda event: -event.severity)[:_MOST_SHOWN])
-        events = tuple(event for event in events if event in worst)
+    if any(episode.start is None for episode in _news(result)):
+        output.say("Rows count from 0.")
+    events = _foremost(result.event_list, lambda event: event.severity, "most severe events")
+    findings = _foremost(result.finding_list, lambda f: f.end_row - f.start_row, "longest findings")
     if events:
         output.say()
         header = "start", "end", "severity", "sensors", "share", "observed", "expected"
         output.show_table(header, map(_event_row, events))
-    if findings := result.finding_list:
+    if findings:
         output.say()
         lines = ((f.kind, f.record()["start"], f.record()["end"], f.detail) for f in findings)
-        output.show_table(("finding", "start", "end", ""), lines)
+        output.show_table(("finding", "start", "end", "detail"), lines)
+
+
+def _foremost(episodes: Sequence[E], size: Callable[[E], float], words: str) -> Sequence[E]:
+    """As many of the largest as a terminal can show, in their order."""
+    if len(episodes) <= _MOST_SHOWN:
+        return episodes
+    output.say(f"These are the {_MOST_SHOWN} {words}; --json gives them all.")
+    largest = set(sorted(episodes, key=size)[-_MOST_SHOWN:])
+    return [episode for episode in episodes if episode in largest]
 
 
 def _event_row(event: "Event") -> tuple[object, ...]:

@@ -35,6 +35,7 @@ def follow_columns(
     low: Floats,
     high: Floats,
     frozen_after: Ints,
+    pinned_after: Ints,
     vanished_after: Ints,
     runs: Ints,
     held: Floats,
@@ -65,13 +66,15 @@ def follow_columns(
                 count += 1
             runs[VANISHED, j, ROWS] = 0
 
+            pinned = held[FROZEN, j] == low[j] or held[FROZEN, j] == high[j]
+            patience = pinned_after[j] if pinned else frozen_after[j]
             if value != held[FROZEN, j]:
-                if runs[FROZEN, j, ROWS] >= frozen_after[j]:
+                if runs[FROZEN, j, ROWS] >= patience:
                     _report(np.int64(FROZEN), j, runs, ended[count])
                     count += 1
                 runs[FROZEN, j, ROWS], held[FROZEN, j] = 0, value
             _extend(runs[FROZEN, j], stamps, i)
-            if runs[FROZEN, j, ROWS] > frozen_after[j] and low[j] <= value <= high[j]:
+            if runs[FROZEN, j, ROWS] > patience and low[j] <= value <= high[j]:
                 values[i, j] = np.nan
 
             if low[j] == high[j] and abs(value - low[j]) > _FLOAT32_ROUNDING * abs(low[j]):

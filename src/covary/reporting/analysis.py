@@ -14,6 +14,7 @@ from covary.moments import Moments
 from covary.reporting.clock import Clock
 from covary.reporting.survey import Survey, survey
 from covary.sensors.check import Check
+from covary.sensors.drift import SPAN
 from covary.sensors.events import Event, Finding
 from covary.sensors.monitor import Monitor
 from covary.sensors.timeline import during
@@ -25,8 +26,9 @@ CLEAR_SEVERITY = 2
 CLEAR_ROWS = 30
 
 MOST_LISTED = 200
-"""The rows in a page's list of events or faults."""
+"""The rows in a page's list of events, faults or sensors."""
 
+_FEWEST_SHIFTED = 4
 _FEWEST_FEATURED, _MOST_FEATURED = 3, 6
 
 
@@ -88,9 +90,25 @@ class Analysis:
         return self.events[: np.clip(len(self.clear_events), _FEWEST_FEATURED, _MOST_FEATURED)]
 
     @cached_property
+    def shifts(self) -> dict[Event, list[Finding]]:
+        """The events during which several sensors began to drift, with those drifts. It is then
+        the process that has moved, and not each sensor that is at fault.
+        """
+        drifts = [finding for finding in self.result.finding_list if finding.kind == "drift"]
+        starts = np.array([self.clock.span(drift)[0] for drift in drifts])
+        shifts = {}
+        for event in self.clear_events:
+            first, last = self.clock.span(event)
+            during = [drifts[k] for k in np.flatnonzero((first - SPAN < starts) & (starts <= last))]
+            if len({drift.sensors for drift in during}) >= _FEWEST_SHIFTED:
+                shifts[event] = during
+        return shifts
+
+    @cached_property
     def faults(self) -> list[Finding]:
         """Frozen, drifting and vanished sensors: the longest of each kind, then by length."""
-        faults = [finding for finding in self.result.finding_list if finding.kind != "duplicate"]
+        shifted = {drift for drifts in self.shifts.values() for drift in drifts}
+        faults = [f for f in self.result.finding_list if f.kind != "duplicate" and f not in shifted]
         faults.sort(key=lambda fault: -np.ptp(self.clock.span(fault)))
         longest = {fault.kind: fault for fault in reversed(faults)}
         return sorted(faults, key=lambda fault: fault is not longest[fault.kind])

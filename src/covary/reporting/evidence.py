@@ -10,7 +10,7 @@ from covary.reporting.analysis import Analysis
 from covary.reporting.clock import Clock
 from covary.reporting.survey import rows_at
 from covary.reporting.wording import named
-from covary.sensors.events import Episode, Event
+from covary.sensors.events import Episode, Event, Finding
 from covary.typing import Floats, Ints
 
 _MOST_PANELS = 3
@@ -38,23 +38,31 @@ def _window(clock: Clock, episode: Episode) -> Ints:
 
 
 def _figure(analysis: Analysis, episode: Episode, turns: Ints, readings: Floats) -> Figure:
-    """An event that blames no sensor shows the two that were furthest from their medians."""
+    """An event that blames no sensor shows those that were furthest from their medians."""
     clock, usual, names = analysis.clock, analysis.usual, analysis.table.columns
-    peak = None
+    span, peak = clock.span(episode), None
     if isinstance(episode, Event):
         position = int(np.searchsorted(turns, clock.turn(episode.peak_row)))
         peak = Peak(position, episode.expected[0] if episode.sensors else np.nan)
     if peak is None or episode.sensors:
         columns = [names.index(name) for name in episode.sensors[:_MOST_PANELS]]
-        reference, values = "expected", analysis.monitor.expected(readings, episode.sensors)
-        values[np.isnan(readings).all(axis=1)] = np.nan  # Nothing is known in an outage.
+        expected = analysis.monitor.expected(readings, episode.sensors)
+        expected[np.isnan(readings).all(axis=1)] = np.nan  # Nothing is known in an outage.
     else:
-        columns = usual.furthest(readings[peak.position])[:2] or [0]
-        reference, values = "median", np.tile(usual.median[columns], (len(turns), 1))
+        columns, expected = usual.furthest(readings[peak.position])[:_MOST_PANELS] or [0], None
+    medians = np.tile(usual.median[columns], (len(turns), 1))
+    if expected is not None and isinstance(episode, Finding) and episode.kind == "drift":
+        inside = (span[0] <= turns) & (turns <= span[1])
+        if _followed(readings[inside, columns[0]], expected[inside, 0], medians[0, 0]):
+            expected = None
+    reference, values = ("median", medians) if expected is None else ("expected", expected)
     panels = [
         Panel(named(names[column]), readings[:, column], values[:, order])
         for order, column in enumerate(columns)
     ]
-    return comparison(
-        clock.places[turns], panels, reference, clock.places[clock.span(episode)], peak
-    )
+    return comparison(clock.places[turns], panels, reference, clock.places[span], peak)
+
+
+def _followed(observed: Floats, expected: Floats, median: float) -> bool:
+    """Whether the other sensors went along with a drift, so that what they imply would hide it."""
+    return bool(np.nansum(np.abs(observed - expected)) < np.nansum(np.abs(observed - median)) / 4)

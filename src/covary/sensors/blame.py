@@ -11,6 +11,8 @@ from covary.typing import Floats, Ints
 _MOST_PICKS = 4
 _WORTH_NAMING = 0.25
 _ENOUGH = 2 / 3
+_NEARLY_ALL = 0.99
+_STILL_CLEAR = 3  # Times the limit.
 
 
 class Blame(NamedTuple):
@@ -29,48 +31,73 @@ def blame(
 
     `first` is a sensor already known to be at fault, or -1.
     """
-    dim, depth = detector.dim, len(window) // detector.dim
-    cells = np.arange(len(window)).reshape(depth, dim).T
-    centred, seen = window - detector.mean, ~np.isnan(window)
-    centred[~seen] = 0
-    rest, precision, free = centred.copy(), detector.precision(depth), np.zeros_like(seen)
+    rest = _Rest(detector, window, twins, usual)
     group_of = {j: group.tolist() for group in twins for j in group.tolist()}
-
-    def set_aside(more: Ints) -> tuple[float, float, Floats]:
-        """What then remains: the excess distance, the score, and each sensor's part."""
-        nonlocal precision
-        if len(more := more[~free[more]]):
-            links = precision[more]
-            precision = precision - links.T @ np.linalg.solve(links[:, more], links)
-            precision[more], precision[:, more], precision[more, more] = 0, 0, 1
-            rest[more], free[more] = 0, True
-        pulls = precision @ rest
-        parts = _parts(precision, pulls, cells)
-        for group in twins:  # Twins that err together hide each other.
-            joint = _parts(precision, pulls, cells[group].reshape(1, -1))[0]
-            parts[group] = max(joint - (len(group) - 1) * depth * usual, 0)
-        distance, count = float(rest @ pulls), len(free) - int(np.count_nonzero(free))
-        score = surprise(distance, count, parts.max(), dim, depth, len(window))
-        return distance - usual * count, score, parts
-
+    at_first, nobody = rest.excess, Blame([], 0.0, np.empty((rest.cells.shape[1], 0)))
     groups: list[list[int]] = []
-    at_first, score, parts = set_aside(np.flatnonzero(~seen))
-    excess, unfinished = at_first, True
-    while unfinished and len(groups) < min(_MOST_PICKS, max(dim // 2, 1)):
-        worst = int(parts.argmax()) if groups or first < 0 else first
+    for _ in range(min(_MOST_PICKS, max(detector.dim // 2, 1))):
+        worst = int(rest.parts.argmax()) if groups or first < 0 else first
         groups.append(group_of.get(worst, [worst]))
-        excess, score, parts = set_aside(cells[groups[-1]].ravel())
-        unfinished = score > limit and parts.max() > _WORTH_NAMING * excess
-    share = min(max(1 - excess / at_first, 0.0), 1.0) if at_first > 0 else 1.0
-    if unfinished or (score > limit and share < _ENOUGH):
-        return Blame([], 0.0, np.empty((depth, 0)))
+        rest.set_aside(rest.cells[groups[-1]].ravel())
+        if rest.score <= limit or rest.parts.max() <= _WORTH_NAMING * rest.excess:
+            break
+    else:
+        return nobody
+    share = min(max(1 - rest.excess / at_first, 0.0), 1.0) if at_first > 0 else 1.0
+    # In a general upset, one broken relation can outweigh the rest and still not be the cause.
+    needed = _NEARLY_ALL if rest.score > _STILL_CLEAR * limit else _ENOUGH
+    if rest.score > limit and share < needed:
+        return nobody
 
-    links, errors = detector.precision(depth)[free], np.zeros_like(centred)
-    errors[free] = np.linalg.solve(links[:, free], links @ centred)
-    sizes = ((errors * seen)[cells] ** 2).sum(axis=1)
+    errors = rest.errors()
+    sizes = np.nansum(errors**2, axis=1)
     ranked = (j for group in groups for j in sorted(group, key=lambda j: -sizes[j]))
-    sensors = [j for j in ranked if seen[cells[j]].any()]
-    return Blame(sensors, share, np.where(seen, errors, np.nan)[cells[sensors]].T)
+    sensors = [j for j in ranked if not np.isnan(errors[j]).all()]
+    return Blame(sensors, share, errors[sensors].T)
+
+
+class _Rest:
+    """A window without its gaps and the cells that have been set aside."""
+
+    excess: float
+    """Its squared distance beyond the usual."""
+    score: float
+    parts: Floats
+    """How much of the squared distance would go with each sensor."""
+
+    def __init__(self, detector: Detector, window: Floats, twins: list[Ints], usual: float) -> None:
+        depth = len(window) // detector.dim
+        self.cells = np.arange(len(window)).reshape(depth, detector.dim).T
+        self._twins, self._usual, self._gaps = twins, usual, np.isnan(window)
+        self._centred = np.where(self._gaps, 0, window - detector.mean)
+        self._whole_precision = self._precision = detector.precision(depth)
+        self._aside = np.zeros(len(window), bool)
+        self.set_aside(np.flatnonzero(self._gaps))
+
+    def set_aside(self, cells: Ints) -> None:
+        if len(more := cells[~self._aside[cells]]):
+            links = self._precision[more]
+            marginal = self._precision - links.T @ np.linalg.solve(links[:, more], links)
+            marginal[more] = marginal[:, more] = 0
+            marginal[more, more] = 1
+            self._precision, self._aside[more] = marginal, True
+
+        dim, depth = self.cells.shape
+        kept = np.where(self._aside, 0, self._centred)
+        pulls = self._precision @ kept
+        self.parts = _parts(self._precision, pulls, self.cells)
+        for group in self._twins:  # Twins that err together hide each other.
+            joint = _parts(self._precision, pulls, self.cells[group].reshape(1, -1))[0]
+            self.parts[group] = max(joint - (len(group) - 1) * depth * self._usual, 0)
+        distance, count = float(kept @ pulls), int(np.count_nonzero(~self._aside))
+        self.excess = distance - self._usual * count
+        self.score = surprise(distance, count, self.parts.max(), dim, depth, len(kept))
+
+    def errors(self) -> Floats:
+        """For each sensor and lag that is set aside, the cell less what the rest imply."""
+        links, errors = self._whole_precision[self._aside], np.zeros_like(self._centred)
+        errors[self._aside] = np.linalg.solve(links[:, self._aside], links @ self._centred)
+        return np.where(self._gaps, np.nan, errors)[self.cells]
 
 
 def _parts(precision: Floats, pulls: Floats, cells: Ints) -> Floats:

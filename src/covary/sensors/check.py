@@ -9,10 +9,17 @@ from typing import Any
 import numpy as np
 
 from covary.display import html_table
-from covary.errors import listed
 from covary.kernels.runs import FROZEN, MOVED, POSITION, TIME, VANISHED
 from covary.sensors.blame import blame
-from covary.sensors.events import EVENT_COLUMNS, FINDING_COLUMNS, Episode, Event, Finding, as_frame
+from covary.sensors.events import (
+    EVENT_COLUMNS,
+    FINDING_COLUMNS,
+    Episode,
+    Event,
+    Finding,
+    as_frame,
+    in_words,
+)
 from covary.sensors.levels import sharing
 from covary.sensors.stream import DRIFT, MOVED_SEVERITY, Alarm, Extent, Run, Stream
 from covary.sensors.timeline import as_datetime
@@ -133,7 +140,7 @@ class Check:
     def _finding(self, runs: list[Run], ongoing: bool) -> Finding:
         kind, _, extent, value = runs[0]
         episode = self._episode(extent, [run.column for run in runs], ongoing)
-        names = listed(episode["sensors"])
+        names = in_words(episode["sensors"])
         if kind == FROZEN:
             detail = f"{names} did not change in {extent.rows:,} readings"
             return Finding(**episode, kind="frozen", detail=detail)
@@ -150,7 +157,7 @@ class Check:
         for group in sharing(model.copies) if rows and not self.stream.first_row else []:
             extent = Extent(rows, 0, NO_TIME, rows - 1, NO_TIME)
             episode = self._episode(extent, model.features.columns[group], ongoing=False)
-            detail = f"{listed(episode['sensors'])} are copies of each other"
+            detail = f"{in_words(episode['sensors'])} are copies of each other"
             yield Finding(**episode, kind="duplicate", detail=detail)
 
     def _episode(self, extent: Extent, columns: Iterable[int], ongoing: bool) -> dict[str, Any]:
@@ -176,4 +183,5 @@ def _together(runs: list[Run]) -> list[list[Run]]:
 
 
 def _chronologically(episode: Episode) -> tuple[Any, ...]:
-    return str(episode.start), episode.start_row, str(episode.sensors)
+    names = [(isinstance(name, str), name) for name in episode.sensors]
+    return str(episode.start), episode.start_row, names

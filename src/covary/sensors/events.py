@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields
 from datetime import datetime
 from typing import Any, Literal
 
+from covary.errors import listed
 from covary.typing import Name
 
 
@@ -58,6 +59,13 @@ EVENT_COLUMNS = (
     *("rows", "start_row", "end_row", "peak_row", "ongoing"),
 )
 FINDING_COLUMNS = ("kind", "sensors", "start", "end", "detail", "start_row", "end_row", "ongoing")
+
+
+def in_words(sensors: Sequence[Name]) -> str:
+    """The sensors in a sentence, where a bare position would read as a quantity."""
+    if not all(isinstance(name, int) for name in sensors):
+        return listed(sensors)
+    return f"column{'s' if len(sensors) > 1 else ''} {listed(sensors)}"
 
 
 def as_frame(episodes: Sequence[Episode], columns: Sequence[str], package: str) -> Any:

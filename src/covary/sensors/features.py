@@ -17,6 +17,8 @@ HISTORY = MOST_LAGS + 1
 
 _FEWEST_EFFECTIVE_ROWS = 10
 _ENOUGH_EFFECTIVE_ROWS = 20
+_AMPLE_EFFECTIVE_ROWS = 30
+_MAJORITY = 0.7
 _ROWS_PER_CELL = 2.5
 _MOST_CELLS = 640
 
@@ -102,9 +104,11 @@ class Features:
 def _wandering(series: Floats) -> Bools:
     """The columns with few effective rows. One random walk in twelve seems to have ten or more, so
     those with under twenty must also be shown to return to their mean.
+
+    Where most columns wander, one that seems not to is likely a fluke, and so it needs thirty.
     """
     effective = timeline.effective_rows(series)
     wandering = effective < _FEWEST_EFFECTIVE_ROWS
     for j in np.flatnonzero(~wandering & (effective < _ENOUGH_EFFECTIVE_ROWS)):
         wandering[j] = not timeline.reverts_to_mean(series[:, j])
-    return wandering
+    return effective < _AMPLE_EFFECTIVE_ROWS if wandering.mean() > _MAJORITY else wandering

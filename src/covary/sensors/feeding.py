@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
 from os import PathLike
+from types import NoneType
+from typing import Any
 
 import numpy as np
 
@@ -11,9 +13,12 @@ from covary.errors import ColumnError
 from covary.sensors.stream import Stream
 from covary.sensors.timeline import in_time_order, microseconds
 from covary.tables import Table, as_table, rows_for
+from covary.tables.conversion import package_of
 from covary.typing import Data, Floats, Ints, Name
 
 _PIECE_CELLS = 1 << 17
+_PLAIN_CELLS = float, int, np.number, datetime, NoneType
+_LABEL = object()  # Stands for a pandas row's label, which may be its time.
 
 
 def feed(stream: Stream, data: Data) -> tuple[Floats, list[int]]:
@@ -44,17 +49,40 @@ def feed(stream: Stream, data: Data) -> tuple[Floats, list[int]]:
 
 def _few_rows(data: Data, columns: Sequence[Name]) -> tuple[Floats, Ints | None] | None:
     """The values and times of rows that need no matching. A live row cannot afford a `Table`."""
-    dim, times = len(columns), None
-    if type(data) is dict:
-        moments = [cell for cell in data.values() if isinstance(cell, datetime) and cell == cell]
-        times = np.array([microseconds(moments[0])]) if moments else None
-        try:
-            data = np.fromiter(map(data.__getitem__, columns), float, dim)
-        except (KeyError, TypeError, ValueError):
-            return None
-    if type(data) is not np.ndarray or data.dtype.kind not in "fi" or data.size > _PIECE_CELLS:
+    dim = len(columns)
+    if type(data) is np.ndarray:
+        plain = data.dtype.kind in "fi" and data.size <= _PIECE_CELLS and data.ndim < 3
+        return (data.reshape(-1, dim), None) if plain and data.shape[-1:] == (dim,) else None
+    if (row := _one_row(data, columns)) is None:
         return None
-    return (data.reshape(-1, dim), times) if data.shape[-1:] == (dim,) and data.ndim < 3 else None
+    try:
+        values = np.fromiter(map(row.__getitem__, columns), float, dim)
+    except (KeyError, TypeError, ValueError, OverflowError):
+        return None
+    # A missing time in pandas is a datetime that differs from itself.
+    moments = [cell for cell in row.values() if isinstance(cell, datetime) and cell == cell]
+    return values[None], np.array([microseconds(moments[0])]) if moments else None
+
+
+def _one_row(data: Data, columns: Sequence[Name]) -> dict[Any, Any] | None:
+    """The cells by name, if the data are a single row of numbers and times."""
+    if type(data) is dict:
+        return data
+    package, shape = package_of(data), getattr(data, "shape", ())
+    if type(data) in (list, tuple) and len(data) == len(columns):
+        names, cells = columns, data
+    elif package == "polars" and len(shape) == 2 and shape[0] == 1:
+        names, cells = data.columns, data.row(0)
+    elif package == "pandas" and len(shape) == 2 and shape[0] == 1:
+        names = [*data.columns.tolist(), _LABEL]
+        cells = [*data.to_numpy()[0].tolist(), *data.index.tolist()]
+    elif package == "pandas" and len(columns) > 1 and len(shape) == 1 and hasattr(data, "index"):
+        names, cells = [*data.index.tolist(), _LABEL], [*data.tolist(), data.name]
+    else:
+        return None
+    row = dict(zip(names, cells, strict=True))
+    plain = all(issubclass(kind, _PLAIN_CELLS) for kind in set(map(type, cells)))
+    return row if plain and len(row) == len(cells) else None
 
 
 def _matched(data: Data, columns: tuple[Name, ...]) -> tuple[Table, list[int]]:

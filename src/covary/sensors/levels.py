@@ -28,6 +28,7 @@ class Levels:
     sums: Floats
     """(blocks, d + 1, d + 1): the sums of products of the columns and a last one of ones."""
     shrinkage: float
+    counters: Bools
 
     @classmethod
     def of(cls, habits: Habits, trusted: Bools) -> "Levels":
@@ -43,11 +44,15 @@ class Levels:
             whole = filled(rows[block][trusted[block]], fit.mean, precision, spread) + fit.mean
             with_ones = np.column_stack([whole, np.ones(len(whole))])
             sums.append(with_ones.T @ with_ones + np.pad(spread, (0, 1)))
-        return cls(columns, centre, scale, np.array(sums), shrinkage)
+        return cls(columns, centre, scale, np.array(sums), shrinkage, habits.counters[columns])
 
     def standardise(self, values: Floats) -> Floats:
         rows = np.subtract(values[..., self.columns], self.centre, order="C")
         return np.asarray(np.clip(rows / self.scale, -1e12, 1e12))
+
+    def comparable(self, values: Floats) -> Floats:
+        """Standardised, with gaps for the counters, whose levels are always new."""
+        return np.where(self.counters, np.nan, self.standardise(values))
 
     def moments(self, without: int | None = None, ridge: float = _RIDGE) -> tuple[Floats, Floats]:
         """The mean and covariance of all the blocks, or all but one."""

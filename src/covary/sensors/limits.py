@@ -19,7 +19,8 @@ class Core(NamedTuple):
     """Where the bulk of some scores lies, on a scale on which it is nearly normal.
 
     That is the cube root for a chi-square (`power` 1/3), and the logarithm (a `power` near 0) for
-    the smoothed scores of rows that depend on each other, whose size itself varies over time.
+    heavier tails: those of skewed columns, and of rows that depend on each other, whose scores'
+    size itself varies over time.
     """
 
     power: float
@@ -27,8 +28,8 @@ class Core(NamedTuple):
     spread: float
 
     @classmethod
-    def of(cls, scores: Floats, serial: bool) -> "Core":
-        power = 0.01 if serial else 1 / 3
+    def of(cls, scores: Floats, heavy: bool) -> "Core":
+        power = 0.01 if heavy else 1 / 3
         low, centre, high = np.quantile(scores**power, [0.25, 0.5, 0.75]).tolist()
         return cls(power, centre, max(high - centre, (high - low) / 2) / 0.6745)
 

@@ -24,6 +24,7 @@ from covary.sensors.notes import notes_on
 from covary.sensors.stream import Stream
 from covary.sensors.training import learn
 from covary.tables import as_table, rows_for
+from covary.tables.conversion import package_of
 from covary.tables.names import as_names, find
 from covary.threads import single_threaded_blas
 from covary.typing import Data, Floats, Name, frozen
@@ -131,10 +132,10 @@ class Monitor(Saved):
             raise ParameterError("after= must be the result of this monitor's previous check")
         stream = Stream(self.model, self.limit, self.columns, after.stream if after else None)
         score, absent = feed(stream, data)
-        alarm, package = score > self.limit, type(data).__module__.partition(".")[0]
+        alarm = score > self.limit
         score.setflags(write=False)
         alarm.setflags(write=False)
-        return Check(score, alarm, stream, absent, package)
+        return Check(score, alarm, stream, absent, package_of(data))
 
     def whatif(self, given: Mapping[Name, float], level: float = 0.95) -> WhatIf:
         """What the other columns would read. The intervals are as wide as the errors made in
@@ -162,7 +163,7 @@ class Monitor(Saved):
         values = rows_for(rows, self.columns)[0].to_numpy()
         values[:, wanted] = np.nan
         mean, precision = levels.mean_and_precision
-        centred = filled(levels.standardise(values), mean, precision)
+        centred = filled(levels.comparable(values), mean, precision)
         values[:] = self.model.bounds.low
         values[:, levels.columns] = levels.centre + (centred + mean) * levels.scale
         return values[:, wanted]

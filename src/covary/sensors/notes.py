@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from covary.errors import listed
+from covary.sensors.events import in_words
 from covary.sensors.features import MOST_LAGS
 from covary.sensors.habits import Habits
 from covary.sensors.model import Model
@@ -19,7 +19,7 @@ def notes_on(model: Model, habits: Habits, columns: Sequence[Name], rows: int) -
 
     def note(text: str, which: Any) -> None:
         if names := [columns[j] for j in np.arange(len(columns))[which]]:
-            notes.append(f"{text}: {listed(names)}.")
+            notes.append(f"{text}: {in_words(names)}.")
 
     if model.levels.shrinkage:
         notes.append(
@@ -33,10 +33,11 @@ def notes_on(model: Model, habits: Habits, columns: Sequence[Name], rows: int) -
             "Rows depend on each other, but with this many rows and columns the model takes in "
             f"{features.lags} of the usual {MOST_LAGS} earlier rows."
         )
-    wandering = features.columns[features.differenced]
+    wandering = features.columns[features.differenced & ~model.levels.counters]
     note("Empty, and not watched", np.isnan(bounds.low))
     note("Constant, so any move is an event", bounds.low == bounds.high)
     note("On/off or mostly one value, so ordinary changes are not events", habits.resting)
+    note("Counters, so not watched for drift", habits.counters)
     note("Wandering, so scored on their changes and watched for drift", wandering)
     for group in model.levels.twins[:_MOST_TWIN_NOTES]:
         note("Duplicates or nearly so, and blamed together", features.columns[group])

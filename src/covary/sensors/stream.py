@@ -6,9 +6,9 @@ import numpy as np
 
 from covary.kernels import runs as kernels
 from covary.kernels.runs import FROZEN, POSITION, ROWS, RUN_FIELDS, TIME, VANISHED
+from covary.sensors.column import NEVER, SHORTEST_RUN
 from covary.sensors.drift import SPAN, drift_in
 from covary.sensors.features import HISTORY
-from covary.sensors.habits import NEVER, SHORTEST_RUN
 from covary.sensors.model import Model
 from covary.tables import Block
 from covary.tables.batches import NO_TIME
@@ -132,7 +132,9 @@ class Stream:
         vanished at once, unless it was empty all along.
         """
         bounds, needed = self.model.bounds, np.ones(self._held.shape, np.int64)
-        needed[FROZEN], needed[VANISHED] = bounds.frozen_after, bounds.vanished_after
+        pinned = (self._held[FROZEN] == bounds.low) | (self._held[FROZEN] == bounds.high)
+        needed[FROZEN] = np.where(pinned, bounds.pinned_after, bounds.frozen_after)
+        needed[VANISHED] = bounds.vanished_after
         needed[VANISHED, [j for j in absent if bounds.vanished_after[j] < NEVER]] = 1
         runs = [
             Run(kind, j, Extent(*self._runs[kind, j].tolist()), float(self._held[kind, j]))

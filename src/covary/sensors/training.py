@@ -10,7 +10,7 @@ from covary.sensors.levels import Levels
 from covary.sensors.limits import BLOCKS, USUAL_RATE, Calibration, Core
 from covary.sensors.model import Model
 from covary.sensors.smoothing import Smoother
-from covary.sensors.trust import steady_rows, within_fence
+from covary.sensors.trust import are_skewed, steady_rows, within_fence
 from covary.sensors.validation import blocks, cross_validate
 from covary.tables.batches import NO_TIME
 from covary.typing import Bools, Floats, Ints
@@ -29,10 +29,11 @@ def learn(habits: Habits, times: Ints, robust: bool) -> Model:
     detector, surprises, typical = trial.held_out(trusted)
     smoother, core = Smoother.without_bands(), None
     if robust:  # Rows that were odd only in their level come back, and odd changes go.
-        trusted = within_fence(trial.scores(surprises, smoother), trusted, features.serial)
+        heavy = features.serial or are_skewed(habits)
+        trusted = within_fence(trial.scores(surprises, smoother), trusted, heavy)
         trusted &= ~biased
         detector, surprises, typical = trial.held_out(trusted)
-        core = Core.of(trial.scores(surprises, smoother)[trusted], features.serial)
+        core = Core.of(trial.scores(surprises, smoother)[trusted], heavy)
     if features.serial:
         edge_score = Calibration(trial.scores(surprises, smoother)[present], core).limit(USUAL_RATE)
         banded = trusted[:, None] & ~resting & ~features.differenced

@@ -16,22 +16,22 @@ _TRUSTED_SHARE = 0.75
 _SHORTEST_SPELL = 6
 _FEWEST_SPELLS = 6
 _STRETCHES = 60
+_SKEWED_SHARE = 1 / 3
+_SHORT_TAIL = 2  # A Gaussian's 5% point is 2.44 times as far from the median as its quartile.
 _FAR_MEDIAN = 9  # Median absolute deviations, which is six standard ones.
 
 
 def steady_rows(habits: Habits) -> tuple[Bools, Bools]:
     """The rows whose levels are near the robust fit, or far from it in a way that keeps recurring;
     and the rows over which some sensor is lastingly biased.
-
-    Columns at rest are left out, since the robust fit would make them constant.
     """
-    values = habits.values[:, np.setdiff1d(habits.varying, np.flatnonzero(habits.resting))]
+    values = _active(habits)
     steady, biased = np.ones(len(values), bool), np.zeros(len(values), bool)
     known = ~np.isnan(values).all(axis=1)
     rows = Units.of(values).standardise(values[known])
     distances = _distances(rows)
     best = distances[distances <= np.quantile(distances, _TRUSTED_SHARE)]
-    near = distances <= Core.of(best, serial=False).fence(USUAL_RATE)
+    near = distances <= Core.of(best, heavy=False).fence(USUAL_RATE)
     if timeline.is_serial(rows[near]):
         biased[known] = _biased(rows, near)
         near = (near | _recurring(rows, near)) & ~biased[known]
@@ -39,11 +39,31 @@ def steady_rows(habits: Habits) -> tuple[Bools, Bools]:
     return steady, biased
 
 
-def within_fence(scores: Floats, trusted: Bools, serial: bool) -> Bools:
+def within_fence(scores: Floats, trusted: Bools, heavy: bool) -> Bools:
     """The rows whose scores are not far beyond those of the trusted ones."""
     for _ in range(3):
-        trusted = scores <= Core.of(scores[trusted], serial).fence(USUAL_RATE)
+        trusted = scores <= Core.of(scores[trusted], heavy).fence(USUAL_RATE)
     return trusted
+
+
+def are_skewed(habits: Habits) -> bool:
+    """Whether a good share of the columns lean to one side, as concentrations and prices do.
+
+    Faults also lengthen one tail, but only skew shortens the other.
+    """
+    values = _active(habits)
+    quantiles = np.nanquantile(values, [0.05, 0.25, 0.5, 0.75, 0.95], axis=0)
+    far_below, below, _, above, far_above = np.abs(quantiles - quantiles[2])
+    leaning = np.abs(above - below) > (0.1 + 2 / np.sqrt(len(values))) * (above + below)
+    short = np.where(
+        above > below, far_below < _SHORT_TAIL * below, far_above < _SHORT_TAIL * above
+    )
+    return bool(np.mean(leaning & short) >= _SKEWED_SHARE)
+
+
+def _active(habits: Habits) -> Floats:
+    """The varying columns but those at rest, which the robust fit would make constant."""
+    return habits.values[:, np.setdiff1d(habits.varying, np.flatnonzero(habits.resting))]
 
 
 def _distances(rows: Floats) -> Floats:
@@ -85,4 +105,4 @@ def _recurring(rows: Floats, near: Bools) -> Bools:
     dim, counts = rows.shape[1], (~np.isnan(rows)).sum(axis=1)
     windows = Windows(rows, np.ones_like(counts), counts)
     scores = cross_validate(windows, near | lasting, np.zeros(dim), dim, cut_at=near)[1]
-    return within_fence(scores, near | lasting, serial=True)
+    return within_fence(scores, near | lasting, heavy=True)

@@ -16,7 +16,8 @@ from covary.typing import Floats
 _MOST_READINGS = 9
 _KEY = (
     "Dotted lines are what the other sensors imply at each moment. A red mark joins the reading at "
-    "the peak to the value expected there, which also allows for the rows just before."
+    "the peak to the value expected there, which also allows for the rows just before. Where no "
+    "sensor is to blame, they are medians."
 )
 
 
@@ -42,13 +43,15 @@ def section(analysis: Analysis) -> Section:
     )
     for order, (event, peak) in enumerate(zip(featured, peaks, strict=True)):
         account = _account(analysis.usual, event, peak)
-        text = f"{'At the peak' if event.rows > 1 else 'Here'}, {account}. {_strength(event)}"
+        shift = event in analysis.shifts and _shift(analysis, event, peak)
+        where = "At the peak" if event.rows > 1 else "Here"
+        text = sentences(f"{where}, {account}.", _strength(event), shift)
         evidence = figures[order] if figures else _table(analysis.usual, event, peak)
         found.add(Card(str(order + 1), _heading(event), _when(analysis, event), text, evidence))
         if order == 0:
-            found.verdict["Worst event"] = _brief(analysis, event, account)
+            found.verdict["Worst event"] = sentences(_brief(analysis, event, account), shift)
         elif order == 1 < len(analysis.clear_events):
-            found.verdict["Next worst"] = _brief(analysis, event, account)
+            found.verdict["Next worst"] = sentences(_brief(analysis, event, account), shift)
     if figures:
         found.add(Caption(_KEY))
     if len(events) > len(featured):
@@ -98,8 +101,21 @@ def _when(analysis: Analysis, event: Event) -> str:
 def _brief(analysis: Analysis, event: Event, account: str) -> str:
     clock = analysis.clock
     moment = clock.moment(clock.turn(event.peak_row)).replace("row", "Row")
-    lasting = f"; in alarm for {clock.length(*clock.span(event))}" if event.rows > 1 else ""
+    first, last = clock.span(event)
+    lasting = f"; in alarm for {clock.length(first, last)}" if event.rows > 1 else ""
+    if first < clock.turn(event.peak_row):
+        lasting += f" from {clock.moment(first)}"
     return f"{moment}: {account} ({multiple(event.severity)} times the limit{lasting})."
+
+
+def _shift(analysis: Analysis, event: Event, peak: Floats) -> str:
+    """The sensors whose levels moved together, the furthest at the peak first."""
+    moved = dict.fromkeys(drift.sensors[0] for drift in analysis.shifts[event])
+    furthest = (analysis.table.columns[column] for column in analysis.usual.furthest(peak))
+    ranked = dict.fromkeys(name for name in furthest if name in moved) | moved
+    return (
+        f"The process shifted: {len(moved):,} sensors left their usual levels ({names(ranked, 5)})."
+    )
 
 
 def _account(survey: Survey, event: Event, peak: Floats) -> str:

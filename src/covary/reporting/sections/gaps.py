@@ -3,7 +3,7 @@
 import numpy as np
 
 from covary.plot import series
-from covary.reporting.analysis import Analysis
+from covary.reporting.analysis import MOST_LISTED, Analysis
 from covary.reporting.page import Caption, Folded, Grid, Section
 from covary.reporting.wording import named, number, percent
 from covary.sensors.fill import Accuracy, fill_accuracy
@@ -40,8 +40,10 @@ def section(analysis: Analysis) -> Section:
 
 
 def _errors(accuracy: Accuracy) -> Grid:
+    """For the sensors with most gaps."""
+    tested = np.flatnonzero((accuracy.gaps > 0) & np.isfinite(accuracy.rmse))
     rows = []
-    for column in np.flatnonzero((accuracy.gaps > 0) & np.isfinite(accuracy.rmse)):
+    for column in sorted(tested, key=lambda column: -accuracy.gaps[column])[:MOST_LISTED]:
         ours, baseline = accuracy.rmse[column], accuracy.baseline_rmse[column]
         errors = number(ours, 10 * ours), number(baseline, 10 * ours)
         rows.append((named(accuracy.columns[column]), f"{accuracy.gaps[column]:,}", *errors))

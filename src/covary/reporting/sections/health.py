@@ -3,12 +3,11 @@
 from collections import Counter
 from dataclasses import replace
 
-from covary.errors import listed
 from covary.reporting.analysis import MOST_LISTED, Analysis, file_name
 from covary.reporting.evidence import comparisons
 from covary.reporting.page import Caption, Card, Folded, Grid, Section
 from covary.reporting.wording import counted, joined, names, sentences
-from covary.sensors.events import Finding
+from covary.sensors.events import Finding, in_words
 
 _FEATURED = 3
 _VERBS = {"frozen": "froze", "drift": "drifted", "vanished": "went silent"}
@@ -32,12 +31,16 @@ def section(analysis: Analysis) -> Section:
             detail, period, length = _particulars(analysis, fault)
             when = period if analysis.clock.step is None else f"{period}\n{length}"
             health.add(Card("", heading(analysis, fault), when, f"{detail}.", figure))
-    else:
+    elif not analysis.shifts:
         health.add("No sensor froze, drifted or went silent.")
     if len(faults) > _FEATURED:
-        listing = [_particulars(analysis, fault) for fault in faults[:MOST_LISTED]]
+        health.add(_listing(analysis, "sensor faults", faults))
+    shifted = [drift for drifts in analysis.shifts.values() for drift in drifts]
+    if shifted:
         health.add(
-            Folded.listing("sensor faults", len(faults), Grid(("Fault", "When", "Length"), listing))
+            "Sensors that drifted together during an event show a shift in the process, and are "
+            "not counted as faulty.",
+            _listing(analysis, "drifts during events", shifted),
         )
 
     copies = [names(finding.sensors) for finding in findings if finding.kind == "duplicate"]
@@ -77,10 +80,15 @@ def _summary(analysis: Analysis) -> str:
     return sentences(f"{'; '.join(briefs)}.", len(faults) > _FEATURED and f"In all: {totals}.")
 
 
+def _listing(analysis: Analysis, things: str, findings: list[Finding]) -> Folded:
+    rows = [_particulars(analysis, finding) for finding in findings[:MOST_LISTED]]
+    return Folded.listing(things, len(findings), Grid(("Finding", "When", "Length"), rows))
+
+
 def _particulars(analysis: Analysis, fault: Finding) -> tuple[str, str, str]:
     """What happened, when, and for how long."""
     span = analysis.clock.span(fault)
-    detail = fault.detail.replace(listed(fault.sensors), _who(analysis, fault), 1)
+    detail = fault.detail.replace(in_words(fault.sensors), _who(analysis, fault), 1)
     length = analysis.clock.length(*span) + (", to the end" if fault.ongoing else "")
     return detail, analysis.clock.period(*span), length
 

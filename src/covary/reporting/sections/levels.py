@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 import numpy as np
 
 from covary.plot import series
-from covary.reporting.analysis import Analysis
+from covary.reporting.analysis import MOST_LISTED, Analysis
 from covary.reporting.page import Caption, Folded, Grid, Section
 from covary.reporting.survey import Survey
 from covary.reporting.wording import named, names, number, percent, sentences
@@ -50,7 +50,7 @@ def section(analysis: Analysis) -> Section:
         sampled and f"Percentiles are of {len(survey.sample):,} random rows.",
     )
     long = len(grid.rows) > _MOST_OPEN_ROWS
-    levels.add(Folded.listing("sensors", len(grid.rows), grid) if long else grid)
+    levels.add(Folded.listing("sensors", len(survey.columns), grid) if long else grid)
     if method:
         levels.add(Caption(method))
     return levels
@@ -141,5 +141,8 @@ def _statistics(analysis: Analysis) -> tuple[Grid, list[dict[str, object]]]:
         rows.append(
             (named(name), *readings, percent(gaps / analysis.table.rows), f"{blamed[name]:,}")
         )
+    if len(rows) > MOST_LISTED:  # Those most often blamed, and then those with most gaps.
+        worst = np.lexsort((-survey.gaps, [-blamed[name] for name in survey.columns]))
+        rows = [rows[column] for column in worst[:MOST_LISTED]]
     headings = ("Sensor", *map(str.capitalize, statistics), "Missing", "Events blamed")
     return Grid.of_numbers(headings, rows), records

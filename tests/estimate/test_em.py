@@ -7,6 +7,7 @@ from scipy import stats
 import covary
 from covary.errors import ConvergenceError
 from covary.estimate.ascent import Ascent
+from covary.forms.bases import bases_for
 
 
 def hide(rows, share, rng):
@@ -121,6 +122,16 @@ def test_constant_and_dependent_columns_give_a_singular_fit(count, dim, share, r
     mean, cov = textbook_step(rows, g.mean, g.cov)
     assert_allclose(g.mean, mean, atol=1e-6)
     assert_allclose(g.cov, cov, atol=1e-6)
+
+
+def test_rows_share_few_bases_however_many_columns_a_total_has(rng):
+    rows = correlated(3000, 20, rng)
+    rows[:, 0] = rows[:, 1:].sum(axis=1)
+    rows = hide(rows, 0.1, rng)
+    g = covary.fit(rows)
+    assert g.rank == 19
+    assert len(list(bases_for(g.form, np.isnan(rows)))) <= 21
+    assert_allclose(g.cov, textbook_step(rows, g.mean, g.cov)[1], atol=1e-6)
 
 
 def test_a_rule_of_the_complete_rows_alone_is_not_imposed(rng):

@@ -3,14 +3,14 @@
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import qr
 
-from covary.forms.base import Form, others
+from covary.forms.base import Form
+from covary.forms.bases import bases_for
 from covary.forms.dense import Dense, log_stretch
 from covary.forms.patterns import by_gaps, patterns
 from covary.kernels.cells import Cells
 from covary.threads import blas_for
-from covary.typing import Bools, Floats, Ints, read_only
+from covary.typing import Floats, Ints, read_only
 
 # Past this width, a structured form is quicker pattern by pattern than through a dense precision.
 _MOST_PRECISION_COLUMNS = 1000
@@ -159,11 +159,8 @@ def _shares_large_blocks(rows: Floats) -> bool:
 def _by_basis(form: Dense, result: Filling) -> None:
     """A singular form has many bases. With as many observed cells in it as possible, a basis is a
     full-rank problem, and the columns outside it follow."""
-    constraints = form.constraints
-    involved = np.concatenate([constraints.sources, constraints.dependent])
     inverse = form.precision()  # Only on the support, but that is where the rows lie.
-    for gaps, rows in patterns(np.isnan(result.centred[:, involved])):
-        basis, outside, relation = _rebased(form, involved, gaps)
+    for rows, basis, outside, relation, is_gap in bases_for(form, np.isnan(result.centred)):
         pulled = inverse[basis] + relation.T @ inverse[outside]
         precision = pulled[:, basis] + pulled[:, outside] @ relation
         logdet = form.logdet - log_stretch(relation)
@@ -172,7 +169,6 @@ def _by_basis(form: Dense, result: Filling) -> None:
             _by_pattern(form.take(basis), part)
         result.absorb(part, rows, basis)
 
-        is_gap = np.isin(outside, involved[gaps])
         hidden, followers = outside[is_gap], relation[is_gap]
         result.centred[np.ix_(rows, hidden)] = part.centred @ followers.T
         result.logdet[rows] += log_stretch(relation[~is_gap])
@@ -181,25 +177,6 @@ def _by_basis(form: Dense, result: Filling) -> None:
             result.spread[np.ix_(hidden, basis)] += across
             result.spread[np.ix_(basis, hidden)] += across.T
             result.spread[np.ix_(hidden, hidden)] += across @ followers.T
-
-
-def _rebased(form: Dense, involved: Ints, gaps: Bools) -> tuple[Ints, Ints, Floats]:
-    """A basis that leaves out as many gaps as it can, the columns outside it, and the map to those.
-
-    `involved` are the constraints' sources and then their dependents, and `gaps` is over them.
-    """
-    dependent, sources, coefficients = form.constraints
-    std = np.sqrt(form.diagonal()[involved])
-    null = np.hstack([-coefficients, np.eye(len(dependent))]) * std / std[len(sources) :, None]
-    preference = np.where(gaps, 1.0, 1e-8)  # Pivoting picks the largest columns first.
-    _, pivots = qr(null * preference, mode="r", pivoting=True)
-    left_out = np.sort(pivots[: len(dependent)])
-    solved = -np.linalg.solve(null[:, left_out], null)
-    solved[np.abs(solved) <= 1e-12] = 0.0  # Rounding would look large across different units.
-    relation = np.zeros((len(left_out), form.dim))
-    relation[:, involved] = solved * std[left_out, None] / std
-    basis = others(involved[left_out], form.dim)
-    return basis, involved[left_out], relation[:, basis]
 
 
 def _by_pattern(form: Form, result: Filling) -> None:

@@ -92,7 +92,7 @@ def impute(
 
     def fill_block(block: Block) -> Floats:
         if np.isfinite(block.values).all():
-            return block.values.copy()
+            return block.values.copy(order="K")
         return completed(form, mean, columns, block).values
 
     filled = table.rebuild(fill_block, out=out)

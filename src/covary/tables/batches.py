@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -93,6 +93,8 @@ class Schema:
 
 class Batch(ABC):
     rows: int
+    order: Literal["C", "F"] = "C"
+    """The memory order in which `with_values` takes its values without a copy."""
 
     @abstractmethod
     def schema(self) -> Schema: ...

@@ -22,6 +22,8 @@ _MICROSECONDS = np.dtype("datetime64[us]")
 
 
 class FrameBatch(Batch):
+    order = "F"
+
     def __init__(self, native: Any) -> None:
         if nw.dependencies.is_pandas_like_dataframe(native):
             as_names(native.columns.tolist())

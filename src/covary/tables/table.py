@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import reduce
 from itertools import tee
-from typing import Any, Self, TypeAlias, TypeVar
+from typing import Any, Literal, Self, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -141,6 +141,12 @@ class Table:
         """One array, from a function that gives an entry or a row for each of a block's own."""
         if self._rows is None:
             return np.concatenate(list(self.map(function, overlap)))
+        return self._gathered(function, overlap, "C")
+
+    def _gathered(
+        self, function: Callable[[Block], NDArray[Any]], overlap: Overlap, order: Literal["C", "F"]
+    ) -> NDArray[Any]:
+        """Each thread writes its results straight into one array, which the first one shapes."""
         whole: list[NDArray[Any]] = []
         lock = threading.Lock()
 
@@ -148,7 +154,7 @@ class Table:
             part = function(block)
             with lock:
                 if not whole:
-                    whole.append(np.empty((self.rows, *part.shape[1:]), part.dtype))
+                    whole.append(np.empty((self.rows, *part.shape[1:]), part.dtype, order))
             whole[0][block.start : block.start + len(part)] = part
 
         for _ in self.map(write, overlap):
@@ -175,7 +181,9 @@ class Table:
             originals: Iterable[Batch] = map(FrameBatch, file.batches(as_written=True))
             results = self.map(function, overlap)
         elif whole:
-            originals, results = self.source.batches(None), iter([self.per_row(function, overlap)])
+            originals = self.source.batches(None)
+            order = next(iter(self.source.batches(None))).order
+            results = iter([self._gathered(function, overlap, order)])
         else:
             originals, again = tee(self.source.batches(None))
             results = thread_map(function, self._cut(again, overlap))

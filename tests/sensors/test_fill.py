@@ -11,9 +11,9 @@ from scipy.signal import lfilter
 import covary
 from covary.cli import run
 from covary.errors import DataError
-from covary.kernels.band import interpolate
 from covary.sensors.fill import fill_accuracy, sample
-from covary.sensors.fill.autoregression import Autoregression, Series
+from covary.sensors.fill.autoregression import Autoregression
+from covary.sensors.fill.series import Lines, Series
 from covary.tables import cutting
 
 
@@ -76,7 +76,7 @@ def test_the_banded_solve_equals_dense_conditioning(rng, lags, shape):
 def test_interpolation_equals_that_of_pandas(rng):
     table = holes(rng, sensors(rng, 60), 0.5)
     place = np.flatnonzero(np.isnan(table))
-    assert_allclose(interpolate(table.ravel(), place, 4), lines(table).take(place))
+    assert_allclose(Lines.through(table, place).value, lines(table).take(place))
 
 
 def test_a_lone_gap_in_an_autoregression_has_its_closed_form(rng):
@@ -184,10 +184,25 @@ def test_a_wild_episode_is_believed(rng):
     assert covary.fill(table).values[706, 0] == pytest.approx(5000, rel=0.02)
 
 
-def test_a_sensor_that_stopped_early_is_learnt_from_the_rows_it_has(rng):
-    truth = sensors(rng, 8000)
+def test_intervals_widen_where_the_other_columns_show_drift(rng):
+    truth = sensors(rng, 6000, 8, memory=0.5) + np.outer(np.arange(6000) / 1000, [1, -1] * 4)
     table = truth.copy()
     table[600:, 0] = np.nan
+    assert coverage(covary.fill(table), truth) > 0.9
+
+
+def test_a_lone_column_with_a_slow_level_does_not_lose_to_interpolation(rng):
+    level, noise = rng.normal(size=(2, 20_000, 1))
+    truth = 0.05 * level.cumsum(axis=0) + lfilter([0.3], [1, -0.7], noise, axis=0)
+    table = holes(rng, truth, 0.15, 100)
+    assert rmse(covary.fill(table).values, truth, table) < 1.05 * rmse(lines(table), truth, table)
+
+
+@pytest.mark.parametrize("last", [600, 4800, 6400])
+def test_a_sensor_that_stopped_early_is_learnt_from_the_rows_it_has(rng, last):
+    truth = sensors(rng, 8000)
+    table = truth.copy()
+    table[last:, 0] = np.nan
     assert rmse(covary.fill(table).values, truth, table) < 0.6  # The best possible is 0.51.
 
 

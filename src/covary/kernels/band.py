@@ -168,27 +168,3 @@ def _dot_and_add(source: int, other: int, target: int, factor: float, count: int
         store(target + at, multiply_add(splat(factor), entries, load(target + at)))
         at += VECTOR_BYTES
     return float(simd.total(sums))
-
-
-@kernel
-def interpolate(cells: Floats, place: Ints, dim: int) -> Floats:
-    """Straight lines through each column's gaps, at their flat positions. Zero if it is empty."""
-    lines = np.empty(len(place))
-    before, after = np.zeros(dim, np.int64), np.zeros(dim, np.int64)
-    for i in range(len(place)):
-        at, column = place[i], place[i] % dim
-        if at >= after[column]:
-            low = high = at
-            while low >= 0 and cells[low] != cells[low]:
-                low -= dim
-            while high < len(cells) and cells[high] != cells[high]:
-                high += dim
-            before[column], after[column] = low, high
-        low, high = before[column], after[column]
-        if high >= len(cells):
-            lines[i] = cells[low] if low >= 0 else 0.0
-        elif low < 0:
-            lines[i] = cells[high]
-        else:
-            lines[i] = cells[low] + (cells[high] - cells[low]) * (at - low) / (high - low)
-    return lines

@@ -2,72 +2,81 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any, Self
 
 import numpy as np
 
 from covary.sensors.fill.autoregression import Autoregression
-from covary.sensors.fill.calibration import Calibration, Trial, hidings
+from covary.sensors.fill.calibration import Calibration, Tallies
+from covary.sensors.fill.hiding import hidings
+from covary.sensors.fill.learning import learn
+from covary.sensors.fill.series import Series
+from covary.sensors.fill.staleness import Staleness
+from covary.sensors.fill.trial import SETTLING_ROWS, Guesses, Trial, reach
 from covary.threads import thread_map
 from covary.typing import Bools, Floats, Ints
 
 WIDEST_WINDOW = 192
-SETTLING_ROWS = 128
-"""After this many rows of readings, what lies beyond them no longer changes a fill."""
-_CHUNK_LOAD = 1 << 21
+MOST_TRIALS = 10
+CHUNK_LOAD = 1 << 21
+"""The solver's memory goes with the squares of the rows' gap counts. This bounds their sum."""
 
 
 @dataclass(frozen=True, eq=False)
 class Group:
-    """The model of some standardised columns, the size of its intervals, and its test's tallies."""
+    """The model of some standardised columns, its corrections, and its test's tallies."""
 
     model: Autoregression
+    floor: Floats
+    """No fill is below it."""
+    staleness: Staleness
     calibration: Calibration
-    tallies: Floats
+    tallies: Tallies
 
     @classmethod
     def learn(
-        cls, values: Floats, breaks: Bools, lags: int, floor: Floats, tested: Bools, most: int
+        cls, values: Floats, breaks: Bools, lags: int, floor: Floats, tested: Bools, trials: int
     ) -> Self:
-        """Learn from all the values, beside at `most` so many trials. No fill is below `floor`."""
+        """Learn from all the values, beside at most so many trials on the `tested` columns."""
+        dim = values.shape[1]
 
         def job(hidden: Bools | None) -> Any:
-            if hidden is None:
-                return Autoregression.learn(values, breaks, lags)
-            return Trial.run(values, breaks, lags, floor, hidden)
+            if hidden is not None:
+                return Trial.run(values, breaks, lags, floor, hidden)
+            series = Series(values, breaks, lags)
+            return learn(series, lags), Staleness.measure(series, reach(dim, lags))
 
-        masks = hidings(np.isnan(values), tested, lags > 0, most)
-        *trials, model = thread_map(job, [*masks, None])
-        trial = Trial(*(np.concatenate(parts, axis=-1) for parts in zip(*trials, strict=True)))
-        return cls(model, Calibration.fit(trial, len(floor)), trial.tallies(len(floor)))
+        masks = hidings(np.isnan(values), tested, lags > 0, min(trials, MOST_TRIALS))
+        (model, staleness), *outcomes = thread_map(job, chain([None], masks))
+        trial = Trial.joined(outcomes)
+        return cls(model, floor, staleness, Calibration.fit(trial, dim), Tallies.of(trial, dim))
 
     def fill(
         self, values: Floats, breaks: Bools, own: slice
     ) -> Iterator[tuple[Ints, Floats, Floats]]:
         """For the gaps in the `own` rows: flat positions, fills and half intervals."""
         known, dim = ~np.isnan(values), values.shape[1]
-        # The solver's memory goes with the squares of the rows' gap counts, so cut by those.
-        load = np.cumsum((dim - np.count_nonzero(known[own], axis=1)) ** 2) // _CHUNK_LOAD
+        load = np.cumsum((dim - np.count_nonzero(known[own], axis=1)) ** 2) // CHUNK_LOAD
         cuts = own.start + 1 + np.flatnonzero(np.diff(load))
         for start, stop in pairwise([own.start, *cuts, own.stop]):
             if known[start:stop].all():
                 continue
-            low, high = start - self._margin(known[:start][::-1]), stop + self._margin(known[stop:])
-            place, mean, std, traits = self.model.complete(values[low:high], breaks[low:high])
-            kept = slice(*np.searchsorted(place, [(start - low) * dim, (stop - low) * dim]))
-            half = std[kept] * self.calibration.multiples(traits[:, kept])
-            yield place[kept] + (low - own.start) * dim, mean[kept], half
+            low = start - self._margin(known[:start][::-1])
+            high = stop + self._margin(known[stop:])
+            series = Series(values[low:high], breaks[low:high], self.model.lags)
+            fills, half = self.calibration.apply(Guesses.of(self.model, series, self.floor))
+            if self.staleness.half.any():
+                half = np.maximum(half, self.staleness.at(series.column, series.lines.distance))
+            kept = slice(series.first[start - low], series.first[stop - low])
+            yield series.place[kept] + (low - own.start) * dim, fills[kept], half[kept]
 
     def _margin(self, known: Bools) -> int:
         """How many neighbouring rows matter: those up to each column's next reading, and more."""
         known = known[: reach(known.shape[1], self.model.lags)]
-        return min(known.argmax(axis=0).max() + SETTLING_ROWS, len(known)) if len(known) else 0
-
-
-def reach(dim: int, lags: int) -> int:
-    """The furthest that a fill looks along the rows."""
-    return int(np.clip((1 << 22) // dim**2, 2 * SETTLING_ROWS, 2048)) if lags else 0
+        if not known.any(axis=0).all():
+            return len(known)
+        return min(int(known.argmax(axis=0).max()) + SETTLING_ROWS, len(known))
 
 
 def partition(values: Floats, lags: int) -> Iterator[Ints]:

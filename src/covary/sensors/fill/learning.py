@@ -1,0 +1,111 @@
+"""Learning an autoregression by EM."""
+
+import math
+
+import numpy as np
+from scipy.linalg.lapack import dtrtri
+
+from covary.sensors.fill.autoregression import LEAST_VARIANCE, Autoregression
+from covary.sensors.fill.series import Series, rows_since
+from covary.typing import Bools, Floats
+
+MOST_STEPS = 40
+IMAGINARY_ROWS = 1.5
+"""For each cell of a window: the strength of the prior."""
+MOST_VARIANCE = 100
+"""Past this, EM is feeding on its own guesses, as it can in a tiny table that is mostly gaps."""
+FAR_SHARE = 0.025
+FAR_ROWS = 24
+"""A gap is long if a cell is this share of the table, and this many rows, from any reading."""
+STILL_TIGHTENING = 0.6
+"""A step that cuts a column's unexplained share by more is closing in on an exact dependence."""
+
+
+def learn(series: Series, lags: int) -> Autoregression:
+    counted = _counted_rows(series, lags)
+    missing = series.gap_counts(counted) / counted.sum()
+    chosen = _informative(series.values, counted, missing)
+    spread = _start(series, chosen, lags)
+    # Each step leaves about the missing share of the error. With lags the start is close.
+    steps = math.log(0.3 if lags else 0.001) / math.log(missing.max().clip(1e-9, 0.99))
+    unexplained = np.ones(series.dim)
+    for step in range(1, MOST_STEPS + 1):
+        mean, cov = series.moments(chosen)
+        cov += spread / chosen.sum()
+        if step > 1 and cov.diagonal().max() > MOST_VARIANCE:
+            break
+        before = unexplained
+        cov, unexplained = _shrink(cov, chosen.sum(), before)
+        model = Autoregression.from_moments(mean, cov, series.dim)
+        settled = step >= steps and (unexplained > STILL_TIGHTENING * before).all()
+        if settled or not missing.any():
+            break
+        _, spread = model.condition(series, counted)
+        chosen = counted
+    return model
+
+
+def _counted_rows(series: Series, lags: int) -> Bools:
+    """Those with a whole window. Outages say nothing about the model, and would only slow EM."""
+    empty = series.observed == 0
+    counted = ~empty & (rows_since(series.breaks | np.roll(empty, 1)) >= lags)
+    return counted if counted.sum() > (~empty).sum() / 4 else series.depth == lags
+
+
+def _start(series: Series, chosen: Bools, lags: int) -> Floats:
+    """Put a first guess in the gaps. Returns their covariance, summed over the chosen windows."""
+    unknown = series.gap_counts(chosen)
+    if lags:
+        series.body[series.place] = _first_guess(series)
+        unknown[unknown < chosen.sum()] = 0  # A line is trusted, if the column has any reading.
+    return np.diag(np.tile(unknown, lags + 1))
+
+
+def _first_guess(series: Series) -> Floats:
+    """Straight lines. EM would never forget a long one, so that gives way to the same-row fit."""
+    line, distance = series.lines.value, series.lines.distance
+    far = max(FAR_SHARE * len(series.values), FAR_ROWS)
+    if distance.max(initial=0) <= far:
+        return line
+    rows = Series(series.values, series.breaks, lags=0)
+    same_row = learn(rows, lags=0).complete(rows).mean
+    return np.asarray(line + (same_row - line) * np.minimum(distance / FAR_ROWS, 1) ** 2)
+
+
+def _informative(values: Floats, counted: Bools, missing: Floats) -> Bools:
+    """The rows to start EM from: those that hold the mostly missing columns, as far as they meet.
+
+    From all rows, EM would take thousands of steps to forget its first guess at such a column.
+    """
+    chosen = counted
+    for column in np.argsort(-missing, kind="stable")[: np.count_nonzero(missing > 0.5)]:
+        known = counted & ~np.isnan(values[:, column])
+        if (chosen & known).sum() > max(known.sum() / 2, 2):
+            chosen = chosen & known
+    return chosen
+
+
+def _shrink(cov: Floats, count: int, unexplained: Floats) -> tuple[Floats, Floats]:
+    """Add imaginary rows in which the columns are independent, so that few rows are enough.
+
+    In them each column has only the share of its variance that the others leave `unexplained`,
+    so an exact dependence stays exact. Returns the covariance and the updated shares.
+    """
+    size, dim = len(cov), len(unexplained)
+    floor = LEAST_VARIANCE * np.eye(size)
+    column = np.arange(size) % dim
+    alone = np.where(column[:, None] == column, cov, 0) + floor
+    alone += np.diag(cov.diagonal() < LEAST_VARIANCE)  # A column varies, if not in these rows.
+    weight = IMAGINARY_ROWS * size / (IMAGINARY_ROWS * size + count)
+    precision_alone = _last_precisions(alone, dim)
+    for _ in range(3):
+        shrunk = (1 - weight) * cov + weight * alone * unexplained[column] + floor
+        unexplained = (precision_alone / _last_precisions(shrunk, dim)).clip(max=1)
+    return shrunk, unexplained
+
+
+def _last_precisions(cov: Floats, count: int) -> Floats:
+    """The last entries on the diagonal of the inverse."""
+    corner = np.linalg.cholesky(cov)[-count:, -count:]
+    precisions: Floats = (dtrtri(corner, lower=True)[0] ** 2).sum(axis=0)
+    return precisions

@@ -6,6 +6,9 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import covariance, decomposition, discriminant_analysis, linear_model, naive_bayes
+from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
+from sklearn.experimental import enable_iterative_imputer  # noqa: F401
+from sklearn.impute import IterativeImputer
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -63,6 +66,7 @@ def test_pca_equals_scikit_learns(X, options):
 def test_covariance_equals_scikit_learns(X, options, theirs):
     mine = ours.Covariance(**options).fit(X)
     assert_same(mine, theirs.fit(X), "location_ covariance_ precision_")
+    assert mine.shrinkage_ == pytest.approx(getattr(theirs, "shrinkage_", mine.shrinkage or 0))
     assert_allclose(mine.mahalanobis(X), theirs.mahalanobis(X))
     assert mine.score(X) == pytest.approx(theirs.score(X))
     assert mine.error_norm(np.eye(5)) == pytest.approx(theirs.error_norm(np.eye(5)))
@@ -73,9 +77,12 @@ def test_a_singular_covariance_has_a_pseudo_inverse(X):
     assert_allclose(mine.precision_, np.linalg.pinv(mine.covariance_, 1e-10), atol=1e-10)
 
 
-def test_graphical_lasso_equals_scikit_learns(X):
-    theirs = covariance.GraphicalLasso(0.2, tol=1e-9, enet_tol=1e-12).fit(X)
-    assert_same(ours.GraphicalLasso(0.2, tol=1e-12).fit(X), theirs, "precision_", atol=1e-5)
+@pytest.mark.parametrize("options", [{}, {"assume_centered": True}, {"covariance": "precomputed"}])
+def test_graphical_lasso_equals_scikit_learns(X, options):
+    X = np.cov(X.T) if "covariance" in options else X
+    theirs = covariance.GraphicalLasso(0.2, tol=1e-9, enet_tol=1e-12, **options).fit(X)
+    mine = ours.GraphicalLasso(0.2, tol=1e-12, **options).fit(X)
+    assert_same(mine, theirs, "precision_ location_", atol=1e-5)
 
 
 def test_the_regressor_agrees_with_bayesian_ridge_on_standardised_columns(X, rng):
@@ -90,7 +97,7 @@ def test_the_regressor_agrees_with_bayesian_ridge_on_standardised_columns(X, rng
 @pytest.mark.parametrize(
     ("kind", "peer"),
     [
-        ("full", discriminant_analysis.QuadraticDiscriminantAnalysis),
+        ("full", QuadraticDiscriminantAnalysis),
         ("shared", discriminant_analysis.LinearDiscriminantAnalysis),
         ("diagonal", naive_bayes.GaussianNB),
     ],
@@ -101,6 +108,64 @@ def test_the_classifier_agrees_with_its_peers(X, rng, kind, peer, priors):
     theirs = peer(priors=priors).fit(X, y)
     assert_allclose(mine.predict_proba(X), theirs.predict_proba(X), atol=0.005)  # Divisors differ.
     assert_allclose(mine.means_, [X[y == name].mean(axis=0) for name in mine.classes_])
+
+
+@pytest.mark.parametrize(
+    ("name", "peer", "lacking"),
+    [
+        ("PCA", decomposition.PCA, ""),
+        ("Covariance", covariance.LedoitWolf, ""),
+        ("Covariance", covariance.MinCovDet, ""),
+        ("GraphicalLasso", covariance.GraphicalLasso, ""),
+        ("OutlierDetector", covariance.EllipticEnvelope, ""),
+        ("Imputer", IterativeImputer, "estimator fill_value"),
+        ("BayesianRegressor", linear_model.BayesianRidge, "alpha_1 alpha_2 lambda_1 lambda_2"),
+        ("GaussianClassifier", naive_bayes.GaussianNB, ""),
+        ("GaussianClassifier", QuadraticDiscriminantAnalysis, "covariance_estimator"),
+    ],
+)
+def test_the_peers_parameters_are_accepted(X, name, peer, lacking):
+    options = {
+        key: value for key, value in peer().get_params().items() if key not in lacking.split()
+    }
+    assert getattr(ours, name)(**options).fit(X, X[:, 0] > 0).n_features_in_ == 5
+
+
+@pytest.mark.parametrize("share", [0.3, 1])
+def test_reg_param_mixes_in_the_identity(X, share):
+    X, y = np.column_stack([X, np.full(400, 7)]), X[:, 0] > 0
+    mine = ours.GaussianClassifier(reg_param=share).fit(X, y)
+    expected = (1 - share) * np.cov(X[y, :5].T, ddof=0) + share * np.eye(5)
+    assert_allclose(mine.covariance_[1], np.pad(expected, (0, 1)), atol=1e-12)
+    theirs = QuadraticDiscriminantAnalysis(reg_param=share).fit(X, y)
+    assert_allclose(mine.decision_function(X), theirs.decision_function(X), rtol=0.01, atol=0.03)
+    assert_allclose(mine.means_, theirs.means_)
+
+
+def test_weights_and_smoothing_equal_those_of_naive_bayes(X, rng):
+    y, weights = X[:, 0] > 0, rng.random(400)
+    mine = ours.GaussianClassifier(covariance_type="diagonal", var_smoothing=0.1).fit(X, y, weights)
+    theirs = naive_bayes.GaussianNB(var_smoothing=0.1).fit(X, y, weights)
+    assert_same(mine, theirs, "theta_ var_ class_prior_")
+
+
+def test_the_imputer_takes_codes_bounds_and_indicators_and_drops_empty_columns(X):
+    X[:50, 0] = X[:, 2] = -99
+    options = {"missing_values": -99, "min_value": 0, "add_indicator": True}
+    mine, theirs = ours.Imputer(**options).fit(X), IterativeImputer(**options).fit(X)
+    assert_array_equal(mine.get_feature_names_out(), theirs.get_feature_names_out())
+    assert_allclose(mine.transform(X), theirs.transform(X), atol=0.05)
+    kept = ours.Imputer(missing_values=-99, keep_empty_features=True).fit_transform(X)
+    assert_array_equal(kept[:, 2], 0)
+
+
+def test_the_imputer_draws_from_the_conditional(X):
+    imputer = ours.Imputer(sample_posterior=True, random_state=0).fit(X)
+    drawn = imputer.transform(np.tile([np.nan, np.nan, 1, 2, 3], (20_000, 1)))
+    expected = imputer.gaussian_.condition({2: 1, 3: 2, 4: 3})
+    assert_array_equal(drawn[:, 2:], np.tile([1, 2, 3], (20_000, 1)))
+    assert_allclose(drawn[:, :2].mean(axis=0), expected.mean, atol=0.03)
+    assert_allclose(np.cov(drawn[:, :2].T), expected.cov, atol=0.04)
 
 
 def test_the_detector_finds_planted_rows(X):

@@ -1,0 +1,117 @@
+"""In place of QuadraticDiscriminantAnalysis, LinearDiscriminantAnalysis and GaussianNB."""
+
+# mypy: allow-subclassing-any, no-warn-return-any
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.utils.multiclass import check_classification_targets
+
+from covary.bayes import Classifier, Dirichlet
+from covary.errors import ParameterError
+from covary.gaussian import Gaussian
+from covary.sklearn.base import Estimator, require_some
+from covary.typing import Floats, Ints
+
+
+class GaussianClassifier(ClassifierMixin, Estimator):
+    """`covary.bayes.Classifier`, kept as `classifier_`. The covariance types "full", "shared" and
+    "diagonal" stand for QuadraticDiscriminantAnalysis, LinearDiscriminantAnalysis and GaussianNB.
+
+    With `reg_param` r, each covariance is (1 - r) S + r I. `var_smoothing` adds that share of the
+    largest variance to every variance. Either of them turns the default shrinkage off.
+    """
+
+    def __init__(
+        self,
+        *,
+        covariance_type: Any = "full",
+        priors: Any = None,
+        shrinkage: float | str | None = None,
+        reg_param: float = 0.0,
+        var_smoothing: float = 0.0,
+        solver: str = "svd",
+        store_covariance: bool = False,
+        tol: float = 1e-4,
+    ) -> None:
+        self._store(locals())
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        X, y = self._training(X, y)
+        check_classification_targets(y)
+        require_some(sample_weight)
+        labels, codes = np.unique(y, return_inverse=True)
+        fitted = self._regularised(X, codes, sample_weight)
+        self.classes_ = labels[list(fitted.classes)]  # A class may have no weight.
+        if self.priors is not None:
+            if len(self.priors) != len(self.classes_):
+                raise ParameterError(f"give one prior for each of the {len(self.classes_)} classes")
+            priors = dict(zip(fitted.classes, self.priors, strict=True))
+            fitted = replace(fitted, frequencies=Dirichlet(priors))
+        self.classifier_ = fitted
+        self.priors_ = self.class_prior_ = fitted.frequencies.mean
+        self._varying = np.isin(np.arange(X.shape[1]), fitted.gaussians[0].columns)
+        self.means_ = self.theta_ = self._widened([each.mean for each in fitted.gaussians])
+        self.means_[:, ~self._varying] = np.fmax.reduce(X[:, ~self._varying])
+        return self
+
+    def _regularised(self, X: Any, codes: Ints, weights: Any) -> Classifier:
+        if not 0 <= self.reg_param <= 1:
+            raise ParameterError(f"reg_param is {self.reg_param}; give a number from 0 to 1")
+        kept = max(1 - self.reg_param, 1e-16)
+        ridge = self.reg_param / kept
+        if self.var_smoothing:
+            ridge += self.var_smoothing * np.nanvar(X, axis=0).max()
+        shrinkage = 0 if ridge and self.shrinkage is None else self.shrinkage
+        fitted = Classifier.fit(
+            X,
+            codes,
+            self.covariance_type,
+            shrinkage=None if shrinkage == "auto" else shrinkage,
+            ridge=ridge,
+            smoothing=0,
+            weights=weights,
+        )
+        if not self.reg_param:
+            return fitted
+        return replace(fitted, gaussians=tuple(_scaled(each, kept) for each in fitted.gaussians))
+
+    def _widened(self, rows: Any) -> Floats:
+        """With a zero for each constant column, which the classifier leaves out."""
+        wide = np.zeros((len(rows), self.n_features_in_))
+        wide[:, self._varying] = rows
+        return wide
+
+    @property
+    def var_(self) -> Floats:
+        return self._widened([each.std**2 for each in self.classifier_.gaussians])
+
+    @property
+    def covariance_(self) -> Any:
+        """One matrix if it is shared, and otherwise a list with one for each class."""
+        covs = [self._widened(self._widened(each.cov).T) for each in self.classifier_.gaussians]
+        return covs[0] if self.covariance_type == "shared" else covs
+
+    def predict_log_proba(self, X: Any) -> Any:
+        X = self._rows(X)
+        return self.classifier_.log_probabilities(X)
+
+    def predict_proba(self, X: Any) -> Any:
+        return np.exp(self.predict_log_proba(X))
+
+    def decision_function(self, X: Any) -> Any:
+        """The log probabilities; of two classes, the log odds of the second."""
+        logs = self.predict_log_proba(X)
+        return logs[:, 1] - logs[:, 0] if len(self.classes_) == 2 else logs
+
+    def predict(self, X: Any) -> Any:
+        best = self.predict_log_proba(X).argmax(axis=1)
+        return self.classes_[best]
+
+
+def _scaled(gaussian: Gaussian, factor: float) -> Gaussian:
+    """With its covariance multiplied by the factor."""
+    form = gaussian.form.scale(np.full(gaussian.dim, factor**0.5))
+    return Gaussian.from_form(gaussian.mean, form, gaussian.columns)

@@ -206,3 +206,49 @@ def test_pivot(saved):
     assert wide["T", "CO2"].rows() == [(21, None), (20.5, 400), (22, None), (23, None)]
     assert covary.scan(path, pivot="tag,value", exclude="T").columns == ("CO2",)
     assert "--pivot 'tag,value'" in str(covary.scan(path).summary)
+
+
+@pytest.mark.parametrize(
+    "spellings",
+    [
+        {"MESS_DATUM": "%Y%m%d%H"},
+        {"YYYYMMDD": "%Y%m%d", "HH": "%H"},
+        {"YY": "%Y", "MM": "%m", "DD": "%d", "hh": "%H", "mm": "%M"},
+        {"Date": "%F", "Time": "%H%M"},
+        {"Date": "%F", "Time": "%H"},
+    ],
+    ids=str,
+)
+def test_weather_stations_times(saved, rng, spellings):
+    times = [datetime(2024, 3, 1 + hour // 24, hour % 24) for hour in range(30)]
+    columns = {name: [time.strftime(how) for time in times] for name, how in spellings.items()}
+    file = covary.scan(saved(table(**columns, x=rng.normal(size=30))))
+    assert file.columns == ("x",)
+    assert next(file.batches())[file.time_column].to_list() == times
+
+
+@pytest.mark.parametrize(
+    ("name", "start"), [("temperature", 20), ("age", 18), ("Compressor run time", 25_000)]
+)
+def test_sweeps_and_hours_run_are_sensors(saved, rng, name, start):
+    path = saved(table(**{name: range(start, start + 30)}, x=rng.normal(size=30)))
+    assert covary.scan(path).columns == (name, "x")
+
+
+def test_counters_may_fall_or_carry_on_from_another_file(saved, rng):
+    path = saved(table(No=range(30, 0, -1), x=rng.normal(size=30), FrameNr=range(501, 531)))
+    assert covary.scan(path).columns == ("x",)
+
+
+@pytest.mark.parametrize("code", [-7999, -3276.8, 6553.5, -273.15])
+def test_loggers_own_codes(saved, code):
+    assert covary.read(saved(table(x=[20.5, code, 22, code, 19])))["x"].null_count() == 2
+
+
+def test_a_code_found_in_one_column_holds_in_a_wide_one(saved):
+    path = saved(table(t=[20, -999, 21, -999], flux=[-700, -999, 650, 30]))
+    assert covary.read(path)["flux"].to_list() == [-700, None, 650, 30]
+
+
+def test_a_lone_code_is_mentioned(saved):
+    assert "lone -9999 in 'x'" in str(covary.scan(saved(table(x=[20, -9999, 21, 19]))).summary)

@@ -230,3 +230,39 @@ def test_fitting_a_read_frame_equals_fitting_its_file(saved, rng, header):
     assert list(map(str, direct.columns)) == list(map(str, through.columns))
     assert direct.dim == 2
     np.testing.assert_array_equal(direct.cov, through.cov)
+
+
+@pytest.mark.usefixtures("small_chunks")
+def test_filling_changes_no_observed_cell(saved, tmp_path, rng):
+    lines = ["zip;serial;on;rh;cost;note"] + [
+        f"0{2100 + n % 7};{2**62 + n * n * 10**14};{n % 3 == 0};{rh:.2f}%;1.0{n % 9}0,50;00{n}x"
+        for n, rh in enumerate(rng.normal(50, 5, 100))
+    ]
+    rows = [line.split(";") for line in lines]
+    for row in rows:
+        row[3] = row[3].replace(".", ",")
+    rows[70][3] = ""
+    covary.fill(saved("\n".join(map(";".join, rows))), out=tmp_path / "out.csv")
+    written = [line.split(";") for line in (tmp_path / "out.csv").read_text().splitlines()]
+    filled, written[70][3] = written[70][3], ""
+    assert written == rows
+    assert 35 < float(filled.removesuffix("%").replace(",", ".")) < 65
+
+
+def test_filling_keeps_the_types_of_complete_columns(tmp_path, rng):
+    big = 2**60 + rng.integers(10**15, size=40)
+    frame = pl.DataFrame({"big": big, "on": big % 2 == 0, "count": [3, 1, None, 4, 9] * 8})
+    frame.write_parquet(tmp_path / "in.parquet")
+    covary.fill(tmp_path / "in.parquet", out=tmp_path / "out.parquet")
+    written = pl.read_parquet(tmp_path / "out.parquet")
+    assert_frame_equal(written["big", "on"], frame["big", "on"])
+    assert (written["count"].dtype, written["count"].null_count()) == (pl.Float64, 0)
+
+
+def test_a_folder_too_large_for_memory_reads_the_same(tmp_path, frame, monkeypatch):
+    monkeypatch.setattr(source, "_PART_CELLS", 100)
+    for number, rows in enumerate(frame.iter_slices(40)):
+        rows.write_parquet(tmp_path / f"{number}.parquet")
+    for held in (1, 1000, 2000):
+        monkeypatch.setattr(cleaned, "MEMORY_BYTES", held)
+        assert_frame_equal(covary.read(tmp_path), frame)

@@ -233,3 +233,51 @@ def test_damaged_text_raises_only_our_errors(saved):
         except CovaryError:
             outcomes.add("refused")
     assert outcomes == {"read", "refused"}
+
+
+@pytest.mark.parametrize(
+    ("text", "rows"),
+    [
+        ("name,h,w\nAnn,160,55\nBob,180,80\nCy,170,66\nMax,175,70\n", 4),
+        ("name,h,w\nAnn,160,55\nBob,180,80\nCy,170,66\nMax,180,80\n", 3),
+        ("test,a,b\nAlbumin,1.6,5.5\nUrea,1.8,8\nTotal protein,1.75,7.0\n", 3),
+        ("a,b,note\n1.5,2,\n2.5,3,\n3.1,4.2,\n2.2,3.3,max\n", 4),
+        ("hip,a,b\nTotal,1,2\nPartial,2,5\nTotal,4,1\nPartial,2,2\n", 4),
+        ("grade,a,b\nGood,1,2\nAverage,2,5\nPoor,4,1\n", 3),
+        ("site,a,b\nx,1,2\ny,2,5\nSubtotal,3,7\nz,4,1\nw,2,2\nSubtotal,6,3\nTotal,9,10\n", 4),
+        ("site,a,b\nTotal,9,10\nx,1,2\ny,2,5\nz,4,1\nw,2,2\n", 4),
+        ("site,a,b\nx,1,2\ny,2,5\nz,4,1\nw,2,2\nAll sites,9,10\n", 4),
+        ("site,a,b\nx,1,2\ny,2,5\nz,1,1\nMean,1.3,2.7\n", 3),
+        ("day,kWh,t\n2024-01-01,1,20\n2024-01-02,4,21\n2024-01-03,2,21\n,7,20.7\n", 3),
+        ("day,a\n2024-01-01,1\n2024-01-02,4\nMonthly total,5\n", 2),
+    ],
+)
+def test_totals_are_told_from_rows_with_similar_names(saved, text, rows):
+    assert covary.scan(saved(text)).rows == rows
+
+
+@pytest.mark.parametrize(
+    ("header", "label"),
+    [("305,101,204", ""), ("sample,305,101,204", "s,"), (",4000,3998,3996", "2024-01-01,")],
+)
+def test_room_numbers_and_wavenumbers_are_names(saved, rng, header, label):
+    body = "".join(f"{label}{a},{b},{c}\n" for a, b, c in rng.normal(20, 1, (30, 3)).round(2))
+    assert covary.scan(saved(f"{header}\n{body}")).columns == tuple(header.split(",")[-3:])
+    first = ",".join([*header.split(",")[:-3], "21", "19", "20"])
+    assert covary.scan(saved(f"{first}\n{body}")).rows == 31
+
+
+def test_an_instruments_settings_are_not_readings(saved):
+    settings = "Model,TBS1052\nVertical Scale,1,2\nVertical Offset,0,0\n"
+    assert covary.read(saved(settings + CLEAN)).to_numpy().tolist() == ROWS
+
+
+@pytest.mark.parametrize("units", ["Volts,Amps", "sec,N"])
+def test_units_under_two_names(saved, units):
+    assert covary.scan(saved(f"a,b\n{units}\n1.5,2\n0.5,1\n4,3\n")).columns == ("a", "b")
+
+
+@pytest.mark.parametrize("cell", ["ERR", "ND", "<0.5"])
+def test_a_failed_first_reading_is_not_taken_for_units(saved, cell):
+    with pytest.raises(FileError, match=f"line 2: '{cell}' in column 'a'"):
+        covary.scan(saved(f"id,a,b\ns1,{cell},{cell}\ns2,1.5,2\ns3,3,1\ns4,2,7\n"))

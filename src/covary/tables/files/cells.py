@@ -37,7 +37,8 @@ def kind_of(cell: str) -> Kind:
         return "gap"
     if len(cell) > _LONGEST_VALUE:
         return "word"
-    if (unit := unit_of(cell)) == "":
+    # <0.5 stands where a number would, so its row is one of readings.
+    if (unit := unit_of(cell.lstrip("<>≤≥ "))) == "":
         return "number"
     if dates.is_date(cell) or dates.is_clock(cell):
         return "time"

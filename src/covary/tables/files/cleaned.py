@@ -46,24 +46,23 @@ class Cleaned:
 
     def frames(self, names: Sequence[str]) -> Iterator[pl.DataFrame]:
         """Frames with at least these columns."""
-        if self._store is not None:
-            return self._store.frames(names)
-        timing = self.plan.timing
-        if timing and timing.name in names:
-            names = list({*(set(names) - {timing.name}), *timing.roles})
-        return map(self.plan.clean, self._source.parts(names))
+        yield from self._store.frames(names)
+        if self._store.rows < self.extents.rows:
+            timing = self.plan.timing
+            if timing and timing.name in names:
+                names = list({*(set(names) - {timing.name}), *timing.roles})
+            yield from map(self.plan.clean, self._source.parts(names, start=self._store.rows))
 
     def _parts(self) -> Iterator[Part]:
         return iter(track(self._source.parts(), f"Reading {self._source.name}"))
 
     def _keep(self, plan: Plan, parts: Iterable[Part]) -> None:
         self.plan, self.extents = plan, Extents(list(plan.numeric), plan.codes)
-        self._store: _Store | None = _Store()
+        self._store = _Store()
         for part in parts:
             self.extents.add(frame := plan.clean(part), part)
-            if self._store is not None and self._store.is_full and self._source.layout is None:
-                self._store = None  # A binary file is as quick to read again as a copy of it.
-            if self._store is not None:
+            # The rest of a binary file is as quick to read again as a copy of it.
+            if self._source.layout is not None or not self._store.is_full:
                 self._store.add(frame)
 
 
@@ -78,12 +77,14 @@ class _Store:
         self._spans: list[tuple[int, int]] = []
         self._lock = threading.Lock()
         self._bytes = 0.0
+        self.rows = 0
 
     @property
     def is_full(self) -> bool:
         return self._bytes > MEMORY_BYTES
 
     def add(self, frame: pl.DataFrame) -> None:
+        self.rows += len(frame)
         if not self.is_full:
             self._held.append(frame)
             self._bytes += frame.estimated_size()

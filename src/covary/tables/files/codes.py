@@ -11,8 +11,10 @@ import polars as pl
 from covary.tables.files.extents import NO_RANGE, Frames, Range, widened
 
 _USUAL = re.compile(
-    r"-99?(\.9+)?|-?9{3,}(\.9+)?|-?8{4,}|-888|-200|-?3276[78]|65535|-?214748364[78]"
+    r"-99?(\.9+)?|-?9{3,}(\.9+)?|-?8{4,}|-888|-200|-[67]999|-273\.15"
+    r"|-?3276\.?[78]|-?327\.6[78]|6553\.?5|-?214748364[78]"  # The ends of integer registers.
 )
+_SURE_CODE = -999
 
 
 def without(name: str, codes: Iterable[float]) -> pl.Expr:
@@ -46,10 +48,13 @@ def is_far(code: float, low: float, high: float) -> bool:
     return low < high and low - code > max(5 * (high - low), -code / 2)
 
 
-def find_codes(ranges: Mapping[str, Range], frames: Frames) -> dict[str, list[float]]:
+def find_codes(
+    ranges: Mapping[str, Range], frames: Frames, notes: list[str]
+) -> dict[str, list[float]]:
     """The values that repeat far outside the others. Only suspect extremes cost another pass."""
     found: dict[str, list[float]] = defaultdict(list)
     repeats: Counter[float] = Counter()
+    lowest = {name: low for name, (low, _) in ranges.items()}
     while suspects := {name: codes for name in ranges if (codes := _suspects(ranges[name]))}:
         counts: Counter[tuple[str, float]] = Counter()
         rest = dict.fromkeys(suspects, NO_RANGE)
@@ -65,6 +70,13 @@ def find_codes(ranges: Mapping[str, Range], frames: Frames) -> dict[str, list[fl
             # A usual code may show once in each of several columns; any other must repeat in one.
             if is_usual(code) or counts[name, code] > 2:
                 repeats[code] += counts[name, code]
+    for name, low in lowest.items():
+        # Once -999 is known to be this file's code, it is one in a column of wide range too.
+        if repeats[low] > 1 and low <= _SURE_CODE and is_usual(low) and low not in found[name]:
+            found[name].append(low)
+    for name, codes in found.items():
+        for code in (code for code in codes if repeats[code] == 1):
+            notes.append(f"Kept a lone {code:.10g} in {name!r}; if it is a gap, pass --missing.")
     return {name: [code for code in codes if repeats[code] > 1] for name, codes in found.items()}
 
 

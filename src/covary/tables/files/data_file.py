@@ -13,7 +13,7 @@ from covary.tables.files.extents import find_counters
 from covary.tables.files.headers import UNNAMED
 from covary.tables.files.numbers import as_text
 from covary.tables.files.options import Options
-from covary.tables.files.parts import PartSource
+from covary.tables.files.parts import PartSource, Recut
 from covary.tables.files.pivot import Pivoted
 from covary.tables.files.plan import NOT_CHOSEN
 from covary.tables.files.source import Source
@@ -54,6 +54,10 @@ class DataFile:
     rows: int
     schema: pl.Schema
     summary: ReadSummary
+    gaps: dict[str, int]
+    """How many each numeric column has."""
+    units: dict[str, str]
+    """The unit or currency sign in the cells of each column that has one."""
     remote: Any = None
     """The `Table` that stands in for this file, once its rows have been sent to a cluster."""
 
@@ -65,7 +69,7 @@ class DataFile:
         if not self.rows:
             raise FileError(f"{source.name} has no rows of data; check --skip and --separator")
         if source.options.missing is None:
-            codes = find_codes(extents.ranges, cleaned.frames)
+            codes = find_codes(extents.ranges, cleaned.frames, source.notes)
         else:
             codes = {name: list(plan.codes) for name in plan.numeric}
         self._codes = count_codes(codes, cleaned.frames)
@@ -77,6 +81,8 @@ class DataFile:
         blank = {name for name in nameless if reasons.get(name) == "empty"}
         self._written = [name for name in cleaned.names if name not in blank]
         self.schema = self._schema()
+        self.gaps = {name: gaps[name] for name in self._numeric}
+        self.units = {name: style.unit for name, style in plan.numeric.items() if style.unit}
         public = str if source.named else int
         self.columns = tuple(map(public, self._numeric))
         labels = [name for name in self._written if name in reasons and name != self.time_column]
@@ -85,12 +91,12 @@ class DataFile:
             self.rows,
             self.columns,
             self.time_column,
-            gaps=sum(gaps[name] for name in self._numeric),
+            gaps=sum(self.gaps.values()),
             set_aside={name: reasons[name] for name in labels},
             missing_codes={
                 public(name): tuple(sorted(found)) for name, found in self._codes.items() if found
             },
-            notes=tuple(dict.fromkeys(source.notes)),
+            notes=tuple(dict.fromkeys(source.notes + self._pivot_hint(reasons))),
         )
 
     def batches(
@@ -113,12 +119,24 @@ class DataFile:
     def _without_readings(self, gaps: dict[str, int]) -> dict[str, str]:
         """The numeric columns that are no sensors, and why. The user's choice has none."""
         empty = {name: "empty" for name in gaps if gaps[name] == self.rows}
-        filled = [name for name in gaps if name not in empty]
+        ranges = self._cleaned.extents.ranges
+        filled = {name: ranges[name] for name in gaps if name not in empty}
         if self.source.options.columns is not None:
             return {} if filled else empty
         first, files = self._cleaned.names[0], len(self.source.paths)
         counters = find_counters(filled, first, self.rows, files, self._cleaned.frames)
         return empty | (counters if len(counters) < len(filled) else {})
+
+    def _pivot_hint(self, reasons: dict[str, str]) -> list[str]:
+        """One column of numbers beside a few names that recur may be a long table."""
+        if self.time_column is None or len(self.columns) != 1:
+            return []
+        tags = [name for name, why in reasons.items() if why == "text"]
+        for tag in next(self.batches(tags)) if tags else ():
+            if 1 < tag.n_unique() <= len(tag) / 2:
+                pivot = f"{tag.name},{self.columns[0]}"
+                return [f"If {tag.name!r} names sensors, pass --pivot {pivot!r}."]
+        return []
 
     def _schema(self) -> pl.Schema:
         """The file's columns in its order, but for the numeric ones if the user ordered them."""
@@ -142,13 +160,9 @@ class DataFile:
 
     def _as_written(self) -> Iterator[pl.DataFrame]:
         if len(self._numeric) == len(self._written):
-            yield from self.batches(self._written)
-            return
-        numbers = self.batches(list(self._numeric))
-        held = next(numbers)
-        for part in self.source.parts(verbatim=True):
-            rows = len(part.cells)
-            while self._numeric and len(held) < rows:  # The two passes may cut differently.
-                held = pl.concat([held, next(numbers)], how="vertical_relaxed")
-            yield part.cells.select(self._written).with_columns(held[:rows].get_columns())
-            held = held[rows:]
+            return self.batches(self._written)
+        numbers = Recut(self.batches(list(self._numeric)))
+        return (
+            part.cells.select(self._written).with_columns(numbers.take(len(part.cells)))
+            for part in self.source.parts(verbatim=True)
+        )

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -17,9 +17,10 @@ Range: TypeAlias = tuple[float, float]
 NO_RANGE = (math.nan, math.nan)
 
 _COUNTER = re.compile(
-    r"(?i)#|n[or]\.?|id|idx|index|column 1|unnamed: 0"
+    r"(?i)#|(?!(?-i:NO)$)n[or]\.?|id|idx|index|column 1|unnamed: 0"  # NO is a gas.
     r"|(row|record|rec|obs|line|seq|sample|scan)[ _.]?(id|no|number|names)?"
 )
+_MAY_COUNT = re.compile(r"(?i)(id|no|nr|num|number|index|counter|#)\.?$|^(0|year|sequence)$")
 _ELAPSED = re.compile(r"(?i)(elapsed[ _]?(time)?|time(stamp)?)[ _]?[(\[]?(s|ms|sec|min|h)?[)\]]?")
 _PANDAS_INDEX = "__index_level_0__"
 _FEWEST_COUNTED_ROWS = 20
@@ -43,12 +44,14 @@ class Extents:
         for name, (low, high) in self.ranges.items():
             values = frame.get_column(name)
             self.gaps[name] += values.null_count()
-            if not math.isfinite(values.sum()):
-                self.gaps[name] += int(values.is_nan().sum())
-                self._refuse_infinity(values, part)
             least: Any = values.min()
+            most: Any = values.nan_max()
+            if most is not None and math.isnan(most):
+                self.gaps[name] += int(values.is_nan().sum())
+                most = values.max()
             if least is not None and not math.isnan(least):
-                most: Any = values.max()
+                if math.isinf(least) or math.isinf(most):
+                    self._refuse_infinity(values, part)
                 self.ranges[name] = min(least, low), max(most, high)  # NaN loses as the second.
 
     def _refuse_infinity(self, values: pl.Series, part: Part) -> None:
@@ -61,16 +64,16 @@ class Extents:
 
 
 def find_counters(
-    names: Sequence[str], first: str, rows: int, files: int, frames: Frames
+    ranges: Mapping[str, Range], first: str, rows: int, files: int, frames: Frames
 ) -> dict[str, str]:
     """The columns that only count rows or elapsed time. Each file may start its count again."""
     tests: dict[str, Callable[[Any], Any]] = {}
-    for name in names if rows > 2 * files else ():
-        if _COUNTER.fullmatch(name):
-            tests[name] = lambda steps: (steps > 0) & (steps % 1 == 0)
+    for name in ranges if rows > 2 * files else ():
+        if _COUNTER.fullmatch(name):  # It falls where the newest row comes first.
+            tests[name] = lambda steps: ((steps > 0) & (steps % 1 == 0)) | (steps == -1)
         elif _ELAPSED.fullmatch(name):
             tests[name] = lambda steps: steps >= 0
-        elif name == first and name.lower() not in ("x", "y") and rows >= _FEWEST_COUNTED_ROWS:
+        elif rows >= _FEWEST_COUNTED_ROWS and _may_count(name, first, ranges[name]):
             tests[name] = lambda steps: steps == 1  # With no telling name, only this is sure.
     breaks = dict.fromkeys(tests, 0)
     before = dict.fromkeys(tests, np.empty(0))
@@ -82,5 +85,11 @@ def find_counters(
             before[name] = values[-1:]
         if not (breaks := {name: count for name, count in breaks.items() if count < files}):
             break
-    found = [name for name in names if name in breaks or name == _PANDAS_INDEX]
+    found = [name for name in ranges if name in breaks or name == _PANDAS_INDEX]
     return {name: "elapsed time" if _ELAPSED.fullmatch(name) else "row counter" for name in found}
+
+
+def _may_count(name: str, first: str, extremes: Range) -> bool:
+    """A first column that starts elsewhere than at 0 or 1 is a sweep, of temperature or age."""
+    starts_a_count = name == first and extremes[0] in (0, 1) and name.lower() not in ("x", "y")
+    return starts_a_count or bool(_MAY_COUNT.search(name))

@@ -10,10 +10,14 @@ from covary.tables.files.numbers import UNIT
 from covary.tables.files.options import Options
 
 _MOST_HEADER_ROWS = 4
-_FEWEST_RISING_NAMES = 12
+_FEWEST_ORDERED_NAMES = 12
 UNNAMED = re.compile(r"column \d+")
 
-_UNIT_CELL = re.compile(rf"{UNIT.pattern}|[(\[].*[)\]]|[-=_ ]+|[Uu]nits?|TS|RN|Avg|Smp")
+_UNIT_CELL = re.compile(
+    rf"{UNIT.pattern}|[(\[].*[)\]]|[-=_ ]+|TS|RN|Avg|Smp|k?N"
+    r"|(?i:units?|sec|seconds?|volts?|amps?|amperes?|watts?|ohms?|celsius|percent)"
+)
+_NO_READING = re.compile(r"(?i)err(or)?|bad|fail(ed)?|fault|offline|invalid|n\.?d\.?|bdl|<?lo[dq]")
 
 
 def locate(
@@ -33,16 +37,13 @@ def locate(
     def fits(row: Row) -> bool:
         return len(row) == len(kinds) or not aligned
 
-    def is_sure(row: Row) -> bool:
-        numbers, words = _tally(row, kinds)
-        return fits(row) and numbers > words and filled(row) > half
-
-    first = next((n for n, row in enumerate(rows) if is_sure(row)), None)
-    if first is None:  # There are words among the numbers in every row.
-        first = next((n for n, row in enumerate(rows) if n and values(row)), 1)
+    sure = [n for n, row in enumerate(rows) if fits(row) and _is_reading(row, kinds, half)]
+    # Failing that, there are words among the numbers in every row.
+    sure = sure or [n for n, row in enumerate(rows) if n and values(row)] or [1]
+    first = _below_details(rows, sure, kinds, half)
     # Between the names and the first sure row there may be rows of gaps, or with a stray word.
     start = first
-    while start and _may_be_reading(rows[start - 1], kinds) and fits(rows[start - 1]):
+    while start and fits(rows[start - 1]) and _may_be_reading(rows[:start], kinds):
         start -= 1
     if options.header is not False:
         just_above = rows[first - 1] if first else []
@@ -79,35 +80,74 @@ def _tally(row: Row, kinds: Sequence[Kind]) -> _Tally:
     return _Tally(suit, len(found) - suit)
 
 
-def _may_be_reading(row: Row, kinds: Sequence[Kind]) -> bool:
+def _is_reading(row: Row, kinds: Sequence[Kind], half: float) -> bool:
     numbers, words = _tally(row, kinds)
-    dashes = set("".join(row)) == {"-"}  # A rule, or units for columns that have none.
-    return (numbers > 0 or words == 0) and not dashes
+    return numbers > words and filled(row) > half
+
+
+def _below_details(
+    rows: Sequence[Row], sure: Sequence[int], kinds: Sequence[Kind], half: float
+) -> int:
+    """The first sure row that is not an instrument's setting, such as `Offset,0,0`.
+
+    Settings have a word where the table has none, and the names follow them.
+    """
+    if kinds[0] == "word":
+        return sure[0]
+    unlabelled = next((n for n in sure if kind_of(rows[n][0]) != "word"), 0)
+    for number in reversed(range(sure[0], unlabelled)):
+        if filled(rows[number]) > half and not values(rows[number]):
+            return next(n for n in sure if n > number)
+    return sure[0]
+
+
+def _may_be_reading(rows: Sequence[Row], kinds: Sequence[Kind]) -> bool:
+    """Whether the last of these rows belongs with the readings below it."""
+    row = rows[-1]
+    if set("".join(row)) == {"-"}:  # A rule, or units for columns that have none.
+        return False
+    numbers, words = _tally(row, kinds)
+    # `ERR,ERR` under the names is a failed reading, and must not pass for a row of units.
+    under_names = len(rows) > 1 and filled(rows[-2]) >= filled(row) > 1
+    failures = sum(bool(_NO_READING.fullmatch(cell)) for cell in row) if under_names else 0
+    return numbers > 0 or words == 0 or (failures >= words and len(rows[-2]) == len(row))
 
 
 def _has_numbers_as_names(rows: Sequence[Row], kinds: Sequence[Kind]) -> bool:
-    """As in `sample,400,410,420`, or the `0,1,2` that pandas writes."""
-
-    def rising(row: Row) -> bool:
-        plain = len(row) > 1 and all(re.fullmatch(r"[0-9]+(\.[0-9]+)?", cell) for cell in row)
-        return plain and all(a < b for a, b in pairwise(map(float, row)))
-
-    if len(rows) < 2 or kind_of(rows[0][0]) == "time":
+    """As in `sample,400,410,420`, `,305,101,204`, or the `0,1,2` that pandas writes."""
+    if len(rows) < 2 or (corner := kind_of(rows[0][0])) == "time":
         return False
-    corner = kind_of(rows[0][0])
     names, *rest = (row if corner == "number" else row[1:] for row in rows[:20])
-    if not rising(names):
-        return False
-    if len(names) >= _FEWEST_RISING_NAMES and not any(map(rising, rest)):
+    if len(names) >= _FEWEST_ORDERED_NAMES and _in_order(names) and not any(map(_in_order, rest)):
         return True
-    if not "".join(names).isdecimal():
+    if len(set(names)) < max(len(names), 2) or not all(map(str.isdecimal, names)):
         return False
-    if corner == "word" and kinds[0] != "word":
+    if corner == "word" and kinds[0] != "word" and _in_order(names):
         return True
-    # Whole numbers over fractions: years, if there are enough of both to rule out chance.
-    counted = names == [str(position) for position in range(len(names))]
-    enough = len(names) >= 3 and len(rest) >= 10
-    return (counted or enough) and all(re.search(r"[.,]", "".join(row)) for row in rest)
+    if not all(re.search(r"[.,]", "".join(row)) for row in rest):
+        return False
+    # Whole numbers over fractions, if there are enough of both to rule out chance.
+    if names == [str(position) for position in range(len(names))]:
+        return True
+    if len(names) < 3 or len(rest) < 10:
+        return False
+    rising = _in_order(names) and float(names[0]) < float(names[1])
+    return rising or all(map(_stands_out, names, zip(*rest, strict=False)))
+
+
+def _in_order(row: Row) -> bool:
+    if len(row) < 2 or not all(re.fullmatch(r"[0-9]+(\.[0-9]+)?", cell) for cell in row):
+        return False
+    steps = [b - a for a, b in pairwise(map(float, row))]
+    return min(steps) > 0 or max(steps) < 0
+
+
+def _stands_out(name: str, column: Sequence[str]) -> bool:
+    """Whether a whole number is well outside the range of the cells below it."""
+    plain = (cell for cell in column if re.fullmatch(r"-?[0-9]+([.,][0-9]+)?", cell))
+    numbers = [float(cell.replace(",", ".")) for cell in plain] or [float(name)]
+    low, high = min(numbers), max(numbers)
+    return not low - 3 * (high - low) <= float(name) <= high + 3 * (high - low)
 
 
 def split_names(line: str, separator: str, kinds: Sequence[Kind]) -> Row:

@@ -13,6 +13,7 @@ GAP_WORDS = frozenset(
     {"", "na", "n/a", "n.a.", "n.a", "nan", "-nan", "+nan", "nat", "<na>", "null", "(null)", "none"}
     | {"nil", "missing", "\\n", "-", "--", "---", "\u2013", "\u2014", "?", ".", "#n/a", "#na"}
     | {"#value!", "#div/0!", "#num!", "#ref!", "#name?", "#null!", "#nv"}
+    | {"-1.#ind", "1.#qnan", "-1.#qnan", "-nan(ind)"}  # NaN, as Windows programs print it.
 )
 
 UNIT = re.compile(
@@ -27,7 +28,7 @@ _MINUS = "[\u2212\u2012\u2013\uff0d]"
 def _pattern(decimal: str, thousands: str) -> str:
     grouped = rf"[1-9][0-9]{{0,2}}(?:[{thousands}{_SPACES}][0-9]{{3}})+"
     digits = rf"(?:{grouped}|[0-9]+)(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+"
-    return rf"[+-]?(?:{digits})(?:[eEdD][+-]?[0-9]+)?"
+    return rf"[+-]?(?:{digits})(?:(?:[eE][+-]?|[dD][+-])[0-9]+)?"
 
 
 _PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}

@@ -34,5 +34,23 @@ class PartSource(Protocol):
     layout: Layout | None
     """That of the first file, if it is text or a workbook."""
 
-    def parts(self, columns: Sequence[str] | None = None, verbatim: bool = False) -> Iterator[Part]:
-        """Every row, perhaps with only these columns. `verbatim` keeps a text file's text."""
+    def parts(
+        self, columns: Sequence[str] | None = None, verbatim: bool = False, start: int = 0
+    ) -> Iterator[Part]:
+        """Every row, perhaps with only these columns. `verbatim` keeps a text file's text.
+
+        `start` passes over rows of a binary file that have been read before.
+        """
+
+
+class Recut:
+    """Frames cut anew, because two passes over a file may cut it differently."""
+
+    def __init__(self, frames: Iterator[pl.DataFrame]) -> None:
+        self._frames, self._held = frames, next(frames)
+
+    def take(self, count: int) -> pl.DataFrame:
+        while self._held.width and len(self._held) < count:
+            self._held = pl.concat([self._held, next(self._frames)], how="vertical_relaxed")
+        taken, self._held = self._held[:count], self._held[count:]
+        return taken

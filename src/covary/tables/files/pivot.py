@@ -64,5 +64,8 @@ class Pivoted:
         self._wide = wide.sort("time", "repeat").drop("repeat")
         self._wide.columns = names
 
-    def parts(self, columns: Sequence[str] | None = None, verbatim: bool = False) -> Iterator[Part]:
-        yield Part(self._wide, range(1, len(self._wide) + 1), f"{self.name}, pivoted, row")
+    def parts(
+        self, columns: Sequence[str] | None = None, verbatim: bool = False, start: int = 0
+    ) -> Iterator[Part]:
+        rows = range(start + 1, len(self._wide) + 1)
+        yield Part(self._wide[start:], rows, f"{self.name}, pivoted, row")

@@ -41,6 +41,7 @@ class Source:
         self.notes: list[str] = []
         self.layout: Layout | None = None
         self.named = True
+        self._rows: dict[Path, int] = {}
         self.paths = [] if pattern == "-" else streams.expand(pattern)
         if not self.paths:
             self.paths = [self._copied(sys.stdin.buffer)]
@@ -48,11 +49,18 @@ class Source:
             with self.paths[0].open("rb") as pipe:
                 self.paths = [self._copied(pipe)]
 
-    def parts(self, columns: Sequence[str] | None = None, verbatim: bool = False) -> Iterator[Part]:
+    def parts(
+        self, columns: Sequence[str] | None = None, verbatim: bool = False, start: int = 0
+    ) -> Iterator[Part]:
         names = None
         for path in self.paths:
+            if start and start >= self._rows[path]:
+                start -= self._rows[path]
+                continue
             name = self.name if len(self.paths) == 1 else str(path)
-            for part in self._parts_of(path, name, columns, verbatim):
+            rows, start = start, 0
+            for part in self._parts_of(path, name, columns, verbatim, rows):
+                rows += len(part.cells)
                 names = names or part.cells.columns
                 if differing := set(names) ^ set(part.cells.columns):
                     raise ColumnError(
@@ -61,13 +69,14 @@ class Source:
                     )
                 same = part.cells.columns == names
                 yield part if same else replace(part, cells=part.cells[names])
+            self._rows[path] = rows
 
     def _parts_of(
-        self, path: Path, name: str, columns: Sequence[str] | None, verbatim: bool
+        self, path: Path, name: str, columns: Sequence[str] | None, verbatim: bool, start: int
     ) -> Iterator[Part]:
         with path.open("rb") as file:
-            start = file.peek(8)
-            kind = next((kind for magic, kind in _FORMATS.items() if start.startswith(magic)), None)
+            head = file.peek(8)
+            kind = next((kind for magic, kind in _FORMATS.items() if head.startswith(magic)), None)
             if kind is None:
                 with streams.unpacked(file, name, self.options.encoding) as stream:
                     yield from self._text(stream, self.options, name, "line", verbatim)
@@ -82,8 +91,10 @@ class Source:
             yield from self._text(io.BytesIO(text), options, name, "row", verbatim)
             return
         try:
-            first = 1
-            frames = self._array(path) if kind == "npy" else _typed(path, kind, columns)
+            first = start + 1
+            frames = (
+                self._array(path, start) if kind == "npy" else _typed(path, kind, columns, start)
+            )
             for cells in streams.read_ahead(frames):
                 yield Part(cells, range(first, first + len(cells)), f"{name}, row")
                 first += len(cells)
@@ -113,13 +124,13 @@ class Source:
                 self.notes.append(f"The readings begin on {unit} {layout.skip + 1}.")
         return TextTable(layout, options, f"{name}, {unit}", self.notes)
 
-    def _array(self, path: Path) -> Iterator[pl.DataFrame]:
+    def _array(self, path: Path, first: int) -> Iterator[pl.DataFrame]:
         array = np.load(path, mmap_mode="r")
         self.named = array.dtype.names is not None
         if array.ndim not in (1, 2) or not (self.named or array.dtype.kind in "fiub"):
             raise ValueError(f"it holds {array.dtype} of shape {array.shape}, not rows of numbers")
         step = max(_PART_CELLS * 8 // max(array[:1].nbytes, 1), 1)
-        for start in range(0, len(array) or 1, step):
+        for start in range(first, len(array) or 1, step):
             # Mapping afresh lets go of the pages that have been read.
             rows = np.load(path, mmap_mode="r")[start : start + step]
             rows = np.array(rows, rows.dtype.newbyteorder("="), order="F")
@@ -145,7 +156,9 @@ def _mapped(stream: IO[bytes]) -> mmap.mmap | None:
     return None
 
 
-def _typed(path: Path, kind: str, columns: Sequence[str] | None) -> Iterator[pl.DataFrame]:
+def _typed(
+    path: Path, kind: str, columns: Sequence[str] | None, first: int
+) -> Iterator[pl.DataFrame]:
     if kind == "arrow stream":
         table = pl.read_ipc_stream(path).lazy()
     else:
@@ -157,5 +170,5 @@ def _typed(path: Path, kind: str, columns: Sequence[str] | None) -> Iterator[pl.
     table = table if columns is None else table.select(columns)
     # Slices hold far less memory than Polars' own batches. Row groups are often a power of two.
     step = 1 << (_PART_CELLS // max(len(written), 1) // 2).bit_length()
-    for start in range(0, rows or 1, step):
+    for start in range(first, rows or 1, step):
         yield table.slice(start, step).collect()

@@ -40,10 +40,6 @@ class ReadSummary:
         ]
         if reasons:
             remarks.append(f"Set aside {'; '.join(reasons)}.")
-        tags = [name for name, why in self.set_aside.items() if why == "text"]
-        if self.time_column is not None and len(self.columns) == 1 and tags:
-            pivot = f"{tags[0]},{self.columns[0]}"
-            remarks.append(f"If {tags[0]!r} names sensors, pass --pivot {pivot!r}.")
         return "\n".join(filter(None, [first, " ".join([*remarks, *self.notes])]))
 
 

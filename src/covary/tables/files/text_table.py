@@ -2,16 +2,17 @@
 
 import math
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import cache
 from mmap import mmap
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from covary.tables.files import delimited
-from covary.tables.files.cells import filled, kind_of, split
+from covary.tables.files.cells import Row, filled, kind_of, split
 from covary.tables.files.layout import Layout
 from covary.tables.files.numbers import as_numbers
 from covary.tables.files.options import Options
@@ -20,10 +21,15 @@ from covary.tables.files.streams import Text
 from covary.typing import Ints
 
 _FOOTER_LINES = 20
-_TOTAL = re.compile(
-    r"(?i)\W*(?:(?:grand |sub-?)?totals?(?: .*)?|sum|summe|gesamt"
-    r"|average|avg|mean|median|min(?:imum)?|max(?:imum)?|count|st\.?d\.?(?: ?dev)?)\W*$"
+_SUBTOTAL = re.compile(r"(?i)\W*(?:grand |sub-?)totals?\W*$")
+_SUM = re.compile(rf"{_SUBTOTAL.pattern}|\W*(?:total[se]?|sum|summe|gesamt)\W*$")
+_TOTAL = re.compile(rf"{_SUM.pattern}|\W*(?:average|avg)\W*$")
+# These may also be a row's own name, like Max and Total protein.
+_STATISTIC = re.compile(
+    rf"{_TOTAL.pattern}|(?:\w+ )?totals?(?:\W.*)?$"
+    r"|\W*(?:mean|median|min(?:imum)?|max(?:imum)?|count|st\.?d\.?(?: ?dev)?)\W*$"
 )
+_STATISTICS = (pl.Series.min, pl.Series.max, pl.Series.median, pl.Series.std, pl.Series.count)
 _COMMENT_OR_RULE = re.compile(r"# |[\s|]*[-=_]{3}[-=_\s,;|]*$")
 
 
@@ -90,17 +96,17 @@ class TextTable:
                     dropped[row] = ""
             elif found == layout.header or _COMMENT_OR_RULE.match(line):
                 dropped[row] = ""
-            elif layout.kinds[0] != "word" and _TOTAL.match(found[0]):
+            elif self._is_totals_row(found):
                 dropped[row] = "the totals"
-        for row in reversed(range(len(cells) if last else 0)):
-            if row not in dropped:
-                if (what := self._footer(cells, row, text)) is None:
-                    break
-                dropped[row] = what
-        end = next((row for row in reversed(range(len(cells))) if row not in dropped), 0)
-        if whole and self._ends_in_sums(cells.head(end + 1)):
-            dropped[end] = "the totals"
+        if last:
+            self._drop_footer(cells, text, dropped, whole)
         return dropped
+
+    def _is_totals_row(self, row: Row) -> bool:
+        """Anywhere in the table. Among names, it takes a plainer label than among numbers."""
+        if self.layout.kinds[0] != "word":
+            return bool(_STATISTIC.match(row[0]))
+        return bool(_SUM.match(row[0])) and "time" not in map(kind_of, row)
 
     def _suspects(self, cells: pl.DataFrame) -> list[int]:
         """The rows that deserve a look at their text, by signs that are cheap to test."""
@@ -110,44 +116,96 @@ class TextTable:
             rows += cells.select(bare.arg_true()).to_series().to_list()
         if first.dtype == pl.String and len(odd := ((first < "0") | (first > ":")).arg_true()):
             labels = first.gather(odd)
-            signs = labels.str.contains(f"^(?:# |{_TOTAL.pattern})")
+            signs = labels.str.contains(f"^(?:# |{_STATISTIC.pattern})")
+            if self.layout.kinds[0] == "word" and signs.any():
+                # A name that recurs is a category.
+                signs &= labels.is_unique() | labels.str.contains(f"^(?:# |{_SUBTOTAL.pattern})")
             rows += odd.filter(signs | labels.is_in((self.layout.header or [])[:1])).to_list()
         return rows
 
-    def _footer(self, cells: pl.DataFrame, row: int, text: Text) -> str | None:
-        """What a row at the end of the table is, if it is not a reading."""
-        found = ["" if cell is None else str(cell).strip() for cell in cells.row(row)]
-        if not any(found):
-            return "" if self.labelled or cells.width == 1 else None
-        kinds = set(map(kind_of, found))
-        if row < len(cells) - _FOOTER_LINES or "time" in kinds:
-            return None
-        for position, cell in enumerate(found):
-            # A label that other rows have too is a category.
-            if _TOTAL.match(cell) and (cells.to_series(position) == cell).sum() <= 1:
-                return "the totals"
-        label = found[0]
-        if kind_of(label) != "word" or kinds - {"word", "gap"} or cells.width == 1:
-            return None
-        alone = label.encode() in text[-4000:].splitlines()  # Not even a separator follows.
-        prose = self.layout.kinds[0] != "word" and " " in label and filled(found) <= 2
-        return "a footer" if (alone or prose) and not label[0].isdigit() else None
+    def _drop_footer(
+        self, cells: pl.DataFrame, text: Text, dropped: dict[int, str], whole: bool
+    ) -> None:
+        """Add the rows at the table's end that are not readings. `whole` allows adding it up."""
+        end, labelled = len(cells) - 1, []
+        while end >= 0:
+            found = ["" if cell is None else str(cell).strip() for cell in cells.row(end)]
+            if end in dropped:
+                pass
+            elif not any(found) and (self.labelled or cells.width == 1):
+                dropped[end] = ""
+            elif end < len(cells) - _FOOTER_LINES or "time" in map(kind_of, found):
+                break
+            elif _has_statistic_label(cells, found):
+                labelled.append(end)
+            elif self._is_prose(found, text):
+                dropped[end] = "a footer"
+            else:
+                break
+            end -= 1
+        # One such label may be a name or a note, unless its numbers bear it out.
+        alone = whole and len(labelled) == 1 and "the totals" not in dropped.values()
+        if not alone or self._summarises(cells, labelled[0], dropped):
+            dropped.update(dict.fromkeys(labelled, "the totals"))
+        if whole and not labelled and end > 0 and self._adds_up(cells, end, dropped):
+            dropped[end] = "the totals"
 
-    def _ends_in_sums(self, cells: pl.DataFrame) -> bool:
-        """Whether the last row has no label, but is the sum of the others in every column."""
-        if cells.is_empty():
+    def _is_prose(self, row: Row, text: Text) -> bool:
+        label, kinds = row[0], set(map(kind_of, row))
+        if kind_of(label) != "word" or kinds - {"word", "gap"} or len(row) == 1:
             return False
-        last = zip(cells.row(-1), self.layout.kinds, strict=True)
+        alone = label.encode() in text[-4000:].splitlines()  # Not even a separator follows.
+        sentence = self.layout.kinds[0] != "word" and " " in label and filled(row) <= 2
+        return (alone or sentence) and not label[0].isdigit()
+
+    def _summarises(self, cells: pl.DataFrame, row: int, dropped: Collection[int]) -> bool:
+        """Whether a row is plainly labelled a total, or holds one statistic of every column."""
+        if any(_TOTAL.match(str(cell)) for cell in cells.row(row)):
+            return True
+        columns = list(self._against_those_above(cells, row, dropped))
+        return all(_is_sum(*each) or _is_near(each[0], each[1].mean()) for each in columns) or any(
+            all(_is_near(value, statistic(above)) for value, above in columns)
+            for statistic in _STATISTICS
+        )
+
+    def _adds_up(self, cells: pl.DataFrame, row: int, dropped: Collection[int]) -> bool:
+        """Whether a row with no time holds the sums of the columns, or the means of some."""
+        last = list(zip(cells.row(row), self.layout.kinds, strict=True))
+        if any(cell for cell, kind in last if kind == "time"):
+            return False
         labels = [cell for cell, kind in last if kind in ("word", "time")]
-        if any(labels):
-            return False
         # Without a blank label to go by, a few small numbers could add up by chance.
-        fewest_terms, fewest_columns = (2, 1) if labels else (4, 2)
+        fewest_terms, fewest_sums = (2, 1) if labels and not any(labels) else (4, 2)
         sums = 0
-        for name in self.numeric if len(cells) > fewest_terms else ():
+        for value, above in self._against_those_above(cells, row, dropped):
+            if _is_sum(value, above):
+                sums += (above != 0).sum() >= fewest_terms
+            elif not _is_near(value, above.mean()):
+                return False
+        return sums >= fewest_sums
+
+    def _against_those_above(
+        self, cells: pl.DataFrame, row: int, dropped: Collection[int]
+    ) -> Iterator[tuple[float, pl.Series]]:
+        """Each number in a row, with the readings above it."""
+        for name in self.numeric:
             column = as_numbers(cells[name], self.layout.decimal or ".")
-            if column[-1] is not None:
-                if not math.isclose(column.sum(), 2 * column[-1], rel_tol=1e-4):
-                    return False
-                sums += (column != 0).sum() > fewest_terms
-        return sums >= fewest_columns
+            if column[row] is not None:
+                above = column.clone().scatter(list(dropped), None) if dropped else column
+                yield column[row], above.head(row)
+
+
+def _has_statistic_label(cells: pl.DataFrame, row: Row) -> bool:
+    """A label that other rows have too is a category."""
+    labels = ((position, cell) for position, cell in enumerate(row) if _STATISTIC.match(cell))
+    return any((cells.to_series(position) == cell).sum() <= 1 for position, cell in labels)
+
+
+def _is_sum(value: float, terms: pl.Series) -> bool:
+    return math.isclose(value, terms.sum(), rel_tol=2e-4)
+
+
+def _is_near(value: float, exact: Any) -> bool:
+    """Whether a value is the exact one, rounded to the decimals that it shows."""
+    decimals = len(np.format_float_positional(value).partition(".")[2])
+    return exact is not None and math.isclose(value, exact, abs_tol=0.51 * 0.1**decimals)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping
-from itertools import count, takewhile
+from itertools import count, pairwise, takewhile
 from typing import NamedTuple
 
 import polars as pl
@@ -20,8 +20,8 @@ class _Field(NamedTuple):
 
 
 _CALENDAR = {
-    "year": _Field("year|yr|yyyy", 1000, 2999),
-    "month": _Field("month|mo|mon", 1, 12),
+    "year": _Field("year|yr|yyyy|yy", 1000, 2999),
+    "month": _Field("month|mo|mon|mm", 1, 12),
     "day": _Field("day|dy|dd", 1, 31),
     "hour": _Field("hour|hr|hh", 0, 24),
     "minute": _Field("minute|min", 0, 59),
@@ -31,8 +31,11 @@ _DAY_FIELDS = ("year", "month", "day")
 _STAMPS = ("date", "digits", "serial", *EPOCH_UNITS)
 """The roles that give a whole date, best first."""
 _TIME_WORD = re.compile(
-    r"(?<![a-z])(date|time|date.?time|time.?stamp|epoch|unix|ts|utc|datum|zeit|fecha)(?![a-z])"
+    r"(?<![a-z])(date|time|date.?time|time.?stamp|epoch|unix|ts|utc|datum|zeit|fecha|yyyymmdd\w*)"
+    r"(?![a-z])"
 )
+# Hours run and seconds up are of the size of a spreadsheet's serials, so "time" must lead.
+_SERIAL_NAME = re.compile(r"date|datum|fecha|stamp|^(local.?|excel.?)?(time|zeit|utc|ts)\b")
 _CLOCK_NAMES = ("time", "zeit")
 _SERIALS = (20_000, 80_000)  # 1954 to 2119
 _EPOCH_MICROSECONDS = (3e14, 5e15)  # 1979 to 2128
@@ -52,6 +55,9 @@ def find_roles(examples: Mapping[str, pl.Series], asked: bool) -> tuple[dict[str
     roles = {name: _role(name, values, asked) for name, values in examples.items()}
     if asked and len(roles) > 2 and "date" not in roles.values():
         roles = dict(zip(roles, _CALENDAR, strict=False))
+    for before, name in pairwise(examples):
+        if (before.lower(), name.lower()) == ("hh", "mm"):
+            roles[name] = "minute"
     holder = {role: name for name, role in reversed(roles.items())}
     stamps = [role for role in _STAMPS if role in holder]
     calendar = list(takewhile(holder.__contains__, _CALENDAR))
@@ -59,6 +65,9 @@ def find_roles(examples: Mapping[str, pl.Series], asked: bool) -> tuple[dict[str
     day = stamps[:1] or calendar[:3]
     if day and (not stamps or _all_midnight(examples[holder[day[0]]], day[0])):
         clocks = [role for role in ("clock", "day fraction") if role in holder]
+        # Whole numbers under "Time" may be a duration, unless they tell a day's rows apart.
+        if examples[holder[day[-1]]].is_duplicated().any():
+            clocks += [role for role in ("hhmm", "hour of day") if role in holder]
         day += clocks[:1] or takewhile(holder.__contains__, ("hour", "minute", "second"))
     used = {holder[role]: role for role in day}
     if asked and not used and len(roles) == 1:  # A time of day, or seconds since some start.
@@ -128,13 +137,20 @@ def _role_of_numbers(name: str, numbers: pl.Series, asked: bool) -> str | None:
         return role if (whole or role == "second") and within(field.lowest, field.highest) else None
     if name.lower() in _CLOCK_NAMES and within(0, 1):
         return "day fraction"
+    if name.lower() in _CLOCK_NAMES and whole and within(0, 2400) and (numbers % 100 < 60).all():
+        if not within(0, 99):
+            return "hhmm"
+        return "hour of day" if within(0, 24) and not within(0, 22) else None
     # A response time can be as large as a date, but it does not keep rising.
     rising = 10 * (numbers.diff() < 0).sum() < len(numbers)
     if not (asked or rising or re.fullmatch("date.?(time)?|time.?stamp|epoch", name.lower())):
         return None
-    if whole and any(within(1900 * 10**digits, 2100 * 10**digits) for digits in (4, 8, 10)):
-        return "digits"  # 20240131, perhaps followed by the minute or the second.
-    if within(*_SERIALS):
+    # 20240131, perhaps followed by the hour, minute and second; or a Unix time in the 2030s.
+    if whole and any(within(1900 * 10**digits, 2100 * 10**digits) for digits in (4, 6, 8, 10)):
+        dates_among_them = term(numbers, "digits", day_first=False).count()
+        if dates_among_them > 0.9 * len(numbers):
+            return "digits"
+    if within(*_SERIALS) and (asked or _SERIAL_NAME.search(name.lower())):
         return "serial"
     earliest, latest = _EPOCH_MICROSECONDS
     units = (role for role, unit in EPOCH_UNITS.items() if within(earliest / unit, latest / unit))

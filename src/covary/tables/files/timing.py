@@ -12,7 +12,7 @@ from covary.tables.files.parts import Part
 
 EPOCH_UNITS = {"epoch s": dates.SECOND, "epoch ms": 1000, "epoch us": 1, "epoch ns": 1e-3}
 _MICROSECONDS = {"hour": dates.HOUR, "minute": 60 * dates.SECOND, "second": dates.SECOND}
-_MICROSECONDS_OR_EPOCH = _MICROSECONDS | EPOCH_UNITS
+_MICROSECONDS_OR_EPOCH = _MICROSECONDS | EPOCH_UNITS | {"hour of day": dates.HOUR}
 _SERIAL_OF_1970 = 25569
 _FARTHEST_MICROSECONDS = 6e16  # About 1,900 years, so that Python's datetime can hold the sum.
 
@@ -71,6 +71,8 @@ def term(column: pl.Series, role: str, day_first: bool) -> pl.Series:
         # These are often saved with too few digits to tell fractions of a second.
         days = numbers - (_SERIAL_OF_1970 if role == "serial" else 0)
         numbers = (days * 86400).round() * dates.SECOND
+    elif role == "hhmm":
+        numbers = (numbers // 100 * 60 + numbers % 100) * _MICROSECONDS["minute"]
     else:
         numbers = (numbers * _MICROSECONDS_OR_EPOCH.get(role, 1)).round()
     return numbers.set(numbers.abs() > _FARTHEST_MICROSECONDS, None).cast(pl.Int64, strict=False)

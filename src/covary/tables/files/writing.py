@@ -17,20 +17,24 @@ from covary.atomic import replacing
 from covary.errors import FileError, LimitError
 from covary.tables.files.data_file import DataFile
 from covary.tables.files.numbers import as_text
+from covary.tables.files.parts import Recut
 from covary.typing import FilePath
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".tab": "\t", ".txt": "\t", ".dat": "\t", "": ","}
 _ARROW = (".arrow", ".feather", ".ipc")
 _SHEET_ROWS, _SHEET_COLUMNS = 1 << 20, 1 << 14
+_CELLS_AT_ONCE = 1 << 21
 
 
 def write(frames: Iterable[pl.DataFrame], path: FilePath, like: DataFile | None = None) -> None:
     """Write CSV, TSV, either with .gz, xlsx, Parquet, Arrow or .npy; "-" is CSV on stdout.
 
-    The file is complete or absent. Text keeps the separator, decimal mark and lack of a header
-    of the file that it is `like`.
+    The file is complete or absent. `like` is the file whose rows these are: text keeps its
+    separator, decimal mark, lack of a header, and the spelling of each number that is unchanged.
     """
     name, suffix = Path(path).name.lower(), format_of(path)
+    if like is not None and like.source.layout is None and len(like.source.paths) == 1:
+        frames = _with_own_types(frames, like)
     if str(path) == "-":
         sys.stdout.flush()
         _text(frames, sys.stdout.buffer, suffix, like)
@@ -61,36 +65,72 @@ def format_of(path: FilePath) -> str:
     return suffix
 
 
+def _with_originals(
+    frames: Iterable[pl.DataFrame], like: DataFile
+) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
+    """Each frame, and the file's own cells for the numbers that have not changed, or else null.
+
+    So 02100, 1.50, TRUE and a 19-digit serial number can go back as they were.
+    """
+    names = list(like.gaps)
+    numbers = Recut(like.batches(names))
+    cells = Recut(part.cells[names] for part in like.source.parts(verbatim=True))
+    for frame in frames:
+        old, own = numbers.take(len(frame)), cells.take(len(frame))
+        yield frame, own.select(pl.when(frame[name] == old[name]).then(name) for name in names)
+
+
+def _with_own_types(frames: Iterable[pl.DataFrame], like: DataFile) -> Iterator[pl.DataFrame]:
+    """A typed file's untouched columns stay integers, flags or decimals."""
+    untouched = None
+    for frame, own in _with_originals(frames, like):
+        if untouched is None:
+            untouched = [
+                each.name for each in own if not (like.gaps[each.name] or each.has_nulls())
+            ]
+        yield frame.with_columns(own[name] for name in untouched if not own[name].has_nulls())
+
+
 def _text(frames: Iterable[pl.DataFrame], file: Any, suffix: str, like: DataFile | None) -> None:
-    separator, comma = _SEPARATORS[suffix], False
+    separator, decimal, units = _SEPARATORS[suffix], ".", {}
+    pairs: Iterable[tuple[pl.DataFrame, pl.DataFrame]] = ((each, pl.DataFrame()) for each in frames)
     if like is not None and (layout := like.source.layout):
-        comma = layout.decimal == ","
+        pairs, decimal, units = _with_originals(frames, like), layout.decimal or ".", like.units
         if suffix != ".tsv" and layout.separator in (",;|" if suffix == ".csv" else ",;|\t"):
             separator = layout.separator
     header = like is None or like.source.named
-    for frame in frames:
-        cells = []
-        for position, kind in enumerate(frame.dtypes):
-            column = pl.nth(position)
-            if kind.is_float():
-                column = as_text(column.fill_nan(None), kind)
-                column = column.str.replace(".", ",", literal=True) if comma else column
-            elif kind in (pl.String, pl.Categorical, pl.Enum):
-                column = _inert(column.cast(pl.String))
-            elif kind == pl.Datetime:
-                column = column.dt.to_string("%F %T%.f" + ("%:z" if kind.time_zone else ""))  # type: ignore[attr-defined]
-            elif kind.is_nested() or kind in (pl.Duration, pl.Binary):
-                raise FileError(
-                    f"text cannot hold column {frame.columns[position]!r}; use .parquet"
-                )
-            cells.append(column)
+    for frame, spelt in pairs:
         if header:
             names = pl.DataFrame({"name": frame.columns}).select(_inert(pl.first())).transpose()
             file.write(names.write_csv(include_header=False, separator=separator).encode())
             header = False
-        for rows in frame.iter_slices(max((1 << 21) // max(frame.width, 1), 1)):
+        originals = spelt.to_dict()
+        step = max(_CELLS_AT_ONCE // max(frame.width, 1), 1)
+        for start in range(0, len(frame), step):
+            rows, cells = frame[start : start + step], []
+            for name, kind in rows.schema.items():
+                column = pl.nth(len(cells))
+                if name in originals:  # Only the changed numbers need spelling.
+                    kept = pl.lit(originals[name][start : start + step])
+                    fresh = _cells(pl.when(kept.is_null()).then(column), name, kind, decimal)
+                    cells.append(pl.coalesce(kept, fresh + units.get(name, "")))
+                else:
+                    cells.append(_cells(column, name, kind, decimal))
             text = rows.select(cells).write_csv(include_header=False, separator=separator)
             file.write(text.encode())
+
+
+def _cells(column: pl.Expr, name: str, kind: pl.DataType, decimal: str) -> pl.Expr:
+    if kind.is_float():
+        text = as_text(column.fill_nan(None), kind)
+        return text if decimal == "." else text.str.replace(".", decimal, literal=True)
+    if kind in (pl.String, pl.Categorical, pl.Enum):
+        return _inert(column.cast(pl.String))
+    if isinstance(kind, pl.Datetime):
+        return column.dt.to_string("%F %T%.f%:z" if kind.time_zone else "%F %T%.f")
+    if kind.is_nested() or kind in (pl.Duration, pl.Binary):
+        raise FileError(f"text cannot hold column {name!r}; use .parquet")
+    return column
 
 
 def _inert(text: pl.Expr) -> pl.Expr:

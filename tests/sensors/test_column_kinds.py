@@ -37,6 +37,16 @@ def test_a_daily_total_that_starts_over_is_no_event(rng):
     assert [(e.peak_row, e.sensors) for e in events if e.severity > 2] == [(1000, (2,))]
 
 
+def test_a_meter_behind_a_switch_and_a_wind_vane_give_no_events(rng):
+    values = slow_noise(rng, 30 * 144, 4)
+    running = np.arange(len(values)) % 144 < 60
+    values[:, 0] = (1 + 5 * running + rng.gamma(2, 0.1, len(values))).cumsum()
+    values[:, 1] = (180 + 90 * slow_noise(rng, len(values), memory=0.99)) % 360
+    values[1000, 2] += 6
+    events = Monitor.fit(values, robust=True).check(values).event_list
+    assert [(e.peak_row, e.sensors) for e in events if e.severity > 2] == [(1000, (2,))]
+
+
 @pytest.mark.parametrize("robust", [False, True])
 def test_sunlight_may_stay_at_nought_all_night_but_not_at_noon_s_value(rng, robust):
     values = slow_noise(rng, 30 * 144, 3)

@@ -56,12 +56,15 @@ def study(column: Floats, robust: bool) -> Column:
     column[seen[np.repeat(~ordinary, lengths)]] = np.nan
 
     changes = np.diff(held)
-    one_way, reset = _counting(changes)
-    noise = reset / _ORDINARY_DEVIATIONS
+    one_way = _goes_one_way(changes)
+    leap = max(_reset(changes) if one_way else 0, _wrap(held))
+    counter = one_way and not leap
+    if counter:  # Its rate leaps with whatever is switched on.
+        leap = np.ptp(np.quantile(changes, [0.01, 0.99]))
+    noise = leap / _ORDINARY_DEVIATIONS
     if lengths[ordinary].mean() > 3:  # A set point, or a coarse scale: still, then a whole step.
         noise = max(noise, np.quantile(np.abs(changes), 0.9) / 2.5)
     low, high = held[ordinary].min(), held[ordinary].max()
-    counter = one_way and not reset
     return Column(low, high, frozen_after, pinned_after, vanished_after, noise, counter=counter)
 
 
@@ -99,17 +102,29 @@ def _at_a_stop(held: Floats, lengths: Ints, robust: bool) -> Bools:
     return pinned
 
 
-def _counting(changes: Floats) -> tuple[bool, float]:
-    """Whether the column nearly always moves one way, as a meter does; and if it keeps starting
-    over, as a daily total or the hour does, by how much it then goes back.
-    """
-    onward = changes * np.sign(np.sign(changes).sum())
-    back = -onward[onward <= 0]
-    if len(changes) < _FEWEST_COUNTS or len(back) > _MOST_RESET_SHARE * len(changes):
-        return False, 0.0
+def _goes_one_way(changes: Floats) -> bool:
+    """As a meter's total does."""
+    against = min((changes > 0).mean(), (changes < 0).mean())
+    return len(changes) >= _FEWEST_COUNTS and bool(against <= _MOST_RESET_SHARE)
+
+
+def _reset(changes: Floats) -> float:
+    """How far back a count goes if it keeps starting over, as a daily total does; or else 0."""
+    onward = changes * np.sign(np.median(changes))
+    back = -onward[onward < 0]
     # A dropout also goes back, but then leaps as far forward.
     resets = len(back) >= _FEWEST_RECURRENCES and np.median(back) > 2 * onward.max()
-    return True, float(back.max()) if resets else 0.0
+    return float(back.max()) if resets else 0.0
+
+
+def _wrap(held: Floats) -> float:
+    """The range, if the column creeps over all of it and keeps leaping from one end to the other,
+    as a wind's direction does; or else 0.
+    """
+    steps, span = np.abs(np.diff(held)), float(np.ptp(held))
+    if np.count_nonzero(steps > 0.9 * span) < _FEWEST_RECURRENCES or np.median(steps) > span / 10:
+        return 0.0
+    return span if np.histogram((held - held.min()) / span, bins=10)[0].all() else 0.0
 
 
 def _patience(lengths: Ints, robust: bool) -> int:

@@ -68,7 +68,7 @@ def _one_row(data: Data, columns: Sequence[Name]) -> dict[Any, Any] | None:
     """The cells by name, if the data are a single row of numbers and times."""
     if type(data) is dict:
         return data
-    package, shape = package_of(data), getattr(data, "shape", ())
+    package, shape = package_of(data), list(getattr(data, "shape", ()))
     if type(data) in (list, tuple) and len(data) == len(columns):
         names, cells = columns, data
     elif package == "polars" and len(shape) == 2 and shape[0] == 1:

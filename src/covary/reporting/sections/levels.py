@@ -142,7 +142,7 @@ def _statistics(analysis: Analysis) -> tuple[Grid, list[dict[str, object]]]:
             (named(name), *readings, percent(gaps / analysis.table.rows), f"{blamed[name]:,}")
         )
     if len(rows) > MOST_LISTED:  # Those most often blamed, and then those with most gaps.
-        worst = np.lexsort((-survey.gaps, [-blamed[name] for name in survey.columns]))
+        worst = np.lexsort(-np.array([survey.gaps, [blamed[name] for name in survey.columns]]))
         rows = [rows[column] for column in worst[:MOST_LISTED]]
     headings = ("Sensor", *map(str.capitalize, statistics), "Missing", "Events blamed")
     return Grid.of_numbers(headings, rows), records

@@ -71,7 +71,7 @@ class Moments(Saved):
         if sums.incomplete:
             block.require_finite(columns)
         require_squarable(sums.scatter.diagonal(), sums.offset, columns)
-        return cls(tuple(columns), **sums._asdict())
+        return cls(tuple(columns), **vars(sums))
 
     @property
     def dim(self) -> int:

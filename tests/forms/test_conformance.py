@@ -248,6 +248,15 @@ def test_a_wide_low_rank_model_stays_linear(rng):
             getattr(g, matrix)
 
 
+def test_a_wide_flat_meets_independent_noise(rng):
+    factor = rng.normal(size=(30_000, 3))
+    flat, noise = Gaussian.low_rank(0, factor, 0), Gaussian.isotropic(np.ones(len(factor)), 2)
+    weights = np.linalg.solve(factor.T @ factor + 2 * np.eye(3), factor.sum(axis=0))
+    assert_allclose(flat.product(noise).mean, factor @ weights, atol=1e-12)
+    right = Gaussian.low_rank(0, factor, 2).logpdf(noise.mean)
+    assert flat.log_overlap(noise) == pytest.approx(right)
+
+
 def test_a_long_chain_stays_sparse():
     dim, rho = 100_000, 0.9
     diagonal = np.r_[1, np.full(dim - 2, 1 + rho**2), 1]

@@ -45,6 +45,9 @@ def added(first: Form, second: Form) -> Form:
     own, other = first.covariance_parts(), second.covariance_parts()
     if own and other:
         return _like(first, second, np.hstack([own.factor, other.factor]), own.noise + other.noise)
+    for parts, thin in (own, second), (other, first):
+        if parts and parts.noise.all() and 2 * thin.rank < thin.dim:
+            return low_rank(np.hstack([parts.factor, thin.root()]), parts.noise)
     root = np.hstack([first.root(), second.root()])
     if first.dim in (first.rank, second.rank):
         return Dense.from_root(root)
@@ -91,11 +94,12 @@ def observed(prior: Form, matrix: Any, surprise: Floats, noise: Form) -> Update:
 def _observed_by_matrix(prior: Form, matrix: Any, surprise: Floats, noise: Form) -> Update:
     if update := _observed_sparsely(prior, matrix, surprise, noise):
         return update
-    root, matrix = prior.root(), _dense(matrix)
+    root = prior.root()
     seen = matrix @ root
     if noise.rank == noise.dim:
         gain, latent = latent_posterior(noise.whiten(seen.T).T)
         return Update(root @ (gain @ noise.whiten(surprise)), _shrunk(prior, root @ latent))
+    require_dense(prior.dim + noise.dim, prior.rank + noise.rank)
     joint = np.block([[seen, noise.root()], [root, np.zeros((prior.dim, noise.rank))]])
     coarsest = np.hypot(np.sqrt(matrix**2 @ prior.resolution**2), noise.resolution)
     both = Dense.from_root(joint, np.concatenate([coarsest, prior.resolution]))

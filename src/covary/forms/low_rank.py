@@ -36,7 +36,7 @@ def latent_posterior(loadings: Floats) -> tuple[Floats, Floats]:
     count = loadings.shape[1]
     precision = loadings.T @ loadings + np.eye(count)
     if count and _is_well_conditioned(precision):
-        root = invert_lower(np.linalg.cholesky(precision)).T
+        root = invert_lower(np.asarray(np.linalg.cholesky(precision), dtype=float)).T
         return root @ root.T @ loadings.T, root
     orthogonal, upper = np.linalg.qr(np.vstack([loadings, np.eye(count)]))
     root = invert_lower(upper.T).T

@@ -59,7 +59,7 @@ def factor_root(root: Floats, resolution: Floats) -> Factor:
 
 def triangular_root(root: Floats) -> Floats:
     """The lower triangular root of the same covariance, with no negative diagonal entry."""
-    lower = np.linalg.qr(root.T, mode="r").T
+    lower = np.asarray(np.linalg.qr(root.T, mode="r")).T
     return np.asarray(lower * np.where(lower.diagonal() < 0, -1.0, 1.0))
 
 

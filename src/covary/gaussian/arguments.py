@@ -68,7 +68,7 @@ def vector(values: Any, names: Sequence[Name], what: str) -> Floats:
             f"the {what} has shape {array.shape}, but there are {len(names)} columns"
         )
     if not np.isfinite(array).all():
-        j = np.isfinite(array).argmin()
+        j = int(np.isfinite(array).argmin())
         raise ParameterError(f"the {what} of column {names[j]!r} is {array[j]}; it must be finite")
     return array
 
@@ -76,7 +76,7 @@ def vector(values: Any, names: Sequence[Name], what: str) -> Floats:
 def variances(values: Any, names: Sequence[Name], what: str) -> Floats:
     array = vector(values, names, what)
     if array.min() < 0:
-        raise ParameterError(f"the {what} of column {names[array.argmin()]!r} is negative")
+        raise ParameterError(f"the {what} of column {names[int(array.argmin())]!r} is negative")
     return array
 
 

@@ -283,7 +283,7 @@ class Gaussian(Saved):
         return -negated
 
     def __rsub__(self, other: Any) -> "Gaussian":
-        return -(self - other)
+        return (-self).__add__(other)
 
     def entropy(self) -> float:
         """In nats, on the support."""

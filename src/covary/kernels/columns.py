@@ -15,13 +15,13 @@ _TILE_ROWS = 264
 
 
 class ColumnSums(NamedTuple):
-    """The mean is origin + offset. `count` rows had a value and a positive weight."""
+    """The mean is origin + offset. So many `rows` had a value and a positive weight."""
 
     weight: Floats
     origin: Floats
     offset: Floats
     scatter: Floats
-    count: int
+    rows: int
 
 
 def column_sums(cells: Cells, weights: Floats | None) -> ColumnSums:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from covary.kernels import simd
-from covary.kernels.jit import helper, inlined, kernel
+from covary.kernels.jit import helper, inlined, kernel, signed, unsigned
 from covary.kernels.simd import LANES, VECTOR_BYTES
 from covary.typing import Floats, Ints
 
@@ -42,15 +42,18 @@ def fill_gaps(
     waiting, lanes = np.empty((most + 1, LANES), np.int64), np.zeros(most + 1, np.int64)
     gaps, pulls = np.zeros((LANES, dim + 1), np.uint64), np.zeros((most + 1, LANES))
     block, pivots = np.zeros((most + 1, most, LANES)), np.zeros((most, LANES))
-    # Each row waits for others with as many gaps. Those left at the end go as they are.
+    # Each row waits for others with as many gaps. The last turns take those that still wait.
     for turn in range(len(rows) + most + 1):
-        count = counts[turn] if turn < len(rows) else turn - len(rows)
         if turn < len(rows):
+            count = counts[turn]
+            if count == 0:
+                continue
             waiting[count, lanes[count]] = turn
             lanes[count] += 1
-        if count == 0 or (turn < len(rows) and lanes[count] < LANES):
-            lanes[0] = 0
-            continue
+            if lanes[count] < LANES:
+                continue
+        else:
+            count = turn - len(rows)
         used, lanes[count] = lanes[count], 0
         if used == 0:
             continue
@@ -59,45 +62,43 @@ def fill_gaps(
         _solve(block, pivots, pulls, count, len(spread) + len(variances) > 0)
         for lane in range(used):
             i, logdet, product = waiting[count, lane], 0.0, 1.0
-            for a in range(np.uint64(count)):
+            for a in range(unsigned(count)):
                 centred[i, gaps[lane, a]] = pulls[a, lane]
                 product *= pivots[a, lane]
-                if not 1e-100 < product < 1e100:
+                if not 1e-100 < product < 1e100:  # Logs are slow, so take as few as possible.
                     logdet, product = logdet - np.log(product), 1.0
                 if len(variances):
                     variances[i, gaps[lane, a]] = block[a, a, lane]
                 if len(spread):
                     weight, first = weights[i], gaps[lane, a]
-                    for b in range(a + np.uint64(1)):
+                    for b in range(a + unsigned(1)):
                         spread[first, gaps[lane, b]] += weight * block[a, b, lane]
             logdets[i] = logdet - np.log(product)
 
 
 @inlined
 def _gather(
-    centred: Floats, i: int, precision: Floats, lane: int, gaps: Ints, pulls: Floats, block: Floats
+    centred: Floats, i: int, precision: Floats, lane: int, gaps: Any, pulls: Floats, block: Floats
 ) -> None:
     """Put into one lane a row's block, and the pull of its observed cells on each gap."""
-    dim, count = np.uint64(len(precision)), np.uint64(0)
+    dim, count = unsigned(len(precision)), unsigned(0)
     for j in range(dim):  # Without a branch, since gaps fall at random.
         gaps[lane, count] = j
-        count += np.uint64(centred[i, j] != centred[i, j])
+        count += unsigned(centred[i, j] != centred[i, j])
     for j in range(dim):
         centred[i, j] = centred[i, j] if centred[i, j] == centred[i, j] else 0.0
-    row, whole = (
-        np.int64(centred.ctypes.data) + i * centred.strides[0],
-        dim - dim % np.uint64(LANES),
-    )
+    row = signed(centred.ctypes.data) + i * centred.strides[0]
+    whole = dim - dim % unsigned(LANES)
     for a in range(count):
         gap, sums = gaps[lane, a], simd.splat(0.0)
-        entries = np.int64(precision.ctypes.data) + np.int64(gap) * precision.strides[0]
-        for at in range(0, 8 * np.int64(whole), VECTOR_BYTES):
+        entries = signed(precision.ctypes.data) + signed(gap) * precision.strides[0]
+        for at in range(0, 8 * signed(whole), VECTOR_BYTES):
             sums = simd.multiply_add(simd.load(entries + at), simd.load(row + at), sums)
         pull = simd.total(sums)
         for j in range(whole, dim):
             pull += precision[gap, j] * centred[i, j]
         pulls[a, lane] = -pull
-        for b in range(a + np.uint64(1)):
+        for b in range(a + unsigned(1)):
             block[a, b, lane] = precision[gap, gaps[lane, b]]
 
 
@@ -107,8 +108,8 @@ def _solve(block: Floats, pivots: Floats, pulls: Floats, count: int, invert: boo
 
     With `invert`, the block ends as its inverse.
     """
-    base, pitch, step = np.int64(block.ctypes.data), block.strides[0], np.int64(VECTOR_BYTES)
-    reciprocals, right = np.int64(pivots.ctypes.data), np.int64(pulls.ctypes.data)
+    base, pitch, step = signed(block.ctypes.data), block.strides[0], signed(VECTOR_BYTES)
+    reciprocals, right = signed(pivots.ctypes.data), signed(pulls.ctypes.data)
     scratch, zero = base + (len(block) - 1) * pitch, simd.splat(0.0)
     for a in range(count):
         row = base + a * pitch

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -14,6 +15,11 @@ _OPTIONS = {
     "error_model": "numpy",
     "no_cfunc_wrapper": True,
 }
+
+signed = cast(Callable[[Any], int], np.int64)
+"""For addresses, and for constants: Numba would compile a callee again for each literal."""
+unsigned = cast(Callable[[Any], int], np.uint64)
+"""For indices, which then need no check for being negative."""
 
 
 def kernel(function: F) -> F:

@@ -1,12 +1,12 @@
 """Sums and cross products of the complete rows of a block, in one pass."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
 from covary.kernels import simd
 from covary.kernels.cells import Cells
-from covary.kernels.jit import helper, inlined, kernel
+from covary.kernels.jit import helper, inlined, kernel, signed, unsigned
 from covary.kernels.simd import LANES, VECTOR_BYTES
 from covary.kernels.tiles import load_tile, new_tile, upcoming
 from covary.typing import Floats, Ints
@@ -22,7 +22,8 @@ _NO_WEIGHTS = np.empty(0)
 _AT_ZERO, _AT_FIRST_ROW, _AT_TILE_MEAN, _AT_MEAN = range(4)
 
 
-class CentredSums(NamedTuple):
+@dataclass(frozen=True)
+class CentredSums:
     count: int
     incomplete: int
     weight: float
@@ -55,7 +56,7 @@ def _sum_rows(
 ) -> tuple[int, int, float]:
     dim = len(origin)
     roots, tile_sums = np.empty(_TILE_ROWS), np.empty(dim)
-    first, stage = np.int64(0), _AT_ZERO
+    first, stage = signed(0), _AT_ZERO
     kept = incomplete = 0
     weight = 0.0
     while first < rows:
@@ -81,7 +82,7 @@ def _sum_rows(
             row = 0
             while roots[row] == 0:
                 row += 1
-            load_tile(layout, first - count + row, np.int64(1), origin, tile)
+            load_tile(layout, first - count + row, signed(1), origin, tile)
         elif stage == _AT_TILE_MEAN and (first < rows or not _cancels(products, offset, weight)):
             continue
         # Move the origin, and start again.
@@ -143,12 +144,12 @@ def _total_weight(weights: Floats, first: int, count: int, roots: Floats) -> flo
 @helper
 def _add_products(tile: Floats, count: int, products: Floats, layout: Ints, following: int) -> None:
     """Add tile @ tile.T to the upper triangle, 4 x 3 sums at a time: they fit the registers."""
-    dim, pitch, base = len(layout), tile.strides[0], np.int64(tile.ctypes.data)
+    dim, pitch, base = len(layout), tile.strides[0], signed(tile.ctypes.data)
     padded = count + -count % LANES
     for j in range(dim):
         for i in range(count, padded):
             tile[j, i] = 0.0
-    piece = np.int64(0)
+    piece = signed(0)
     for panel in range(0, dim, _PANEL):
         for j in range(panel, dim, 4):
             for k in range(panel, min(panel + _PANEL, j + 4, dim), 3):
@@ -156,8 +157,8 @@ def _add_products(tile: Floats, count: int, products: Floats, layout: Ints, foll
                 piece += 1
                 if piece > dim:  # The next tile is on its way; fetch the next columns of this one.
                     ahead = base + (j + 4 + (k - panel) // 3 % 4) * pitch
-                left = base + j * pitch, pitch, np.int64(VECTOR_BYTES)
-                right = base + k * pitch, pitch, np.int64(VECTOR_BYTES)
+                left = base + j * pitch, pitch, signed(VECTOR_BYTES)
+                right = base + k * pitch, pitch, signed(VECTOR_BYTES)
                 a, b, c = simd.four_by_three_vectors(left, right, padded // LANES, ahead)
                 _add_four(products, k, j, simd.sum_each(a))
                 _add_four(products, k + 1, j, simd.sum_each(b))
@@ -167,7 +168,7 @@ def _add_products(tile: Floats, count: int, products: Floats, layout: Ints, foll
 @inlined
 def _add_four(products: Floats, row: int, column: int, sums: tuple[float, ...]) -> None:
     for i in range(4):
-        products[np.uint64(row), np.uint64(column + i)] += sums[i]
+        products[unsigned(row), unsigned(column + i)] += sums[i]
 
 
 @helper

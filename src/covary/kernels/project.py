@@ -4,7 +4,7 @@ import numpy as np
 
 from covary.kernels import simd
 from covary.kernels.cells import Cells
-from covary.kernels.jit import helper, kernel
+from covary.kernels.jit import helper, kernel, signed
 from covary.kernels.simd import LANES, VECTOR_BYTES
 from covary.kernels.tiles import load_tile, new_tile, upcoming
 from covary.typing import Floats, Ints
@@ -72,23 +72,23 @@ def _project(
 ) -> None:
     """Three outputs of a strip of rows at a time: their sums fill the registers."""
     rows, tile_rows, pitch = len(out), tile.shape[1], tile.strides[0]
-    scratch, zero = np.int64(product.ctypes.data), simd.splat(0.0)
+    scratch, zero = signed(product.ctypes.data), simd.splat(0.0)
     share = -(-len(layout) // max(len(triples), 1))
     for first in range(0, rows, tile_rows):
         count = min(tile_rows, rows - first)
         load_tile(layout, first, count, shift, tile)
         for strip in range(0, count, _STRIP):
-            base = np.int64(tile.ctypes.data) + 8 * strip
+            base = signed(tile.ctypes.data) + 8 * strip
             simd.store_four(scratch, (zero, zero, zero, zero))
             for t in range(len(triples)):
                 for piece in range(t * share, min((t + 1) * share, len(layout))):
-                    ahead = upcoming(layout, first + count + strip, np.int64(_STRIP), piece)
+                    ahead = upcoming(layout, first + count + strip, signed(_STRIP), piece)
                     for line in range(0, 8 * _STRIP, 64):
                         simd.prefetch(ahead + line)
                 low, high = spans[t, 0], spans[t, 1]
-                entry = np.int64(triples.ctypes.data) + 24 * (t * len(layout) + low)
-                left = base + low * pitch, np.int64(VECTOR_BYTES), pitch
-                right = entry, np.int64(8), np.int64(24)
+                entry = signed(triples.ctypes.data) + 24 * (t * len(layout) + low)
+                left = base + low * pitch, signed(VECTOR_BYTES), pitch
+                right = entry, signed(8), signed(24)
                 a, b, c = simd.four_by_three_numbers(left, right, high - low, entry + 1024)
                 if len(offset):
                     simd.store_four(scratch + 8 * _STRIP * (3 * t), a)
@@ -102,7 +102,7 @@ def _project(
             if len(offset):
                 _write_rows(product, offset, out, first + strip, done)
             elif done == _STRIP:
-                target = np.int64(out.ctypes.data) + 8 * (first + strip)
+                target = signed(out.ctypes.data) + 8 * (first + strip)
                 simd.store_four(target, simd.load_four(scratch))
             else:
                 for i in range(done):
@@ -113,13 +113,13 @@ def _project(
 def _write_rows(product: Floats, offset: Floats, out: Floats, first: int, count: int) -> None:
     outputs, stride = len(offset), out.strides[0]
     wide, whole = outputs - outputs % LANES, count - count % LANES
-    source, target = np.int64(product.ctypes.data), np.int64(out.ctypes.data) + first * stride
+    source, target = signed(product.ctypes.data), signed(out.ctypes.data) + first * stride
     no_shift = simd.splat(0.0)
     for i in range(0, whole, LANES):
         for j in range(0, wide, LANES):
             corner = target + i * stride + 8 * j
             simd.transpose(source + 8 * (j * _STRIP + i), 8 * _STRIP, no_shift, corner, stride)
-            origin = simd.load(np.int64(offset.ctypes.data) + 8 * j)
+            origin = simd.load(signed(offset.ctypes.data) + 8 * j)
             for row in range(corner, corner + LANES * stride, stride):
                 simd.store(row, simd.add(simd.load(row), origin))
     for i in range(count):

@@ -83,6 +83,8 @@ def is_one_row(data: Data, dim: int) -> bool:
     if isinstance(data, list | tuple):
         return (not data or _is_cell(data[0])) and (dim > 1 or len(data) == 1)
     flat = isinstance(data, int | float | range) or getattr(data, "ndim", 2) < 2
+    if hasattr(data, "divisions"):  # A Dask series does not know its size.
+        return flat and dim > 1
     return flat and (dim > 1 or np.size(data) == 1)
 
 

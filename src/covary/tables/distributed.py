@@ -1,12 +1,12 @@
 """Tables whose blocks are worked on by Dask. Only the map differs from a local table's."""
 
 import operator
-import uuid
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from concurrent.futures import CancelledError
+from contextlib import suppress
 from functools import partial, reduce
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -24,64 +24,19 @@ from covary.typing import FilePath, Floats, Ints, Name
 try:
     import dask
     import distributed
-    from cloudpickle import dumps
-    from dask.delayed import Delayed
-    from dask.optimization import cull
-    from dask.task_spec import DataNode, Task, TaskRef
+    from dask.task_spec import TaskRef
+
+    from covary.tables.parts import Parts
 except ImportError as error:
     raise MissingExtraError.of("dask") from error
 
 T = TypeVar("T")
 
-FAN_IN = 8
-"""How many results one task merges."""
-INLINE_BYTES = 1 << 18
 WAVE = 16
 """How many partitions' results come back together, when every one of them is wanted."""
+ATTEMPTS = 3
 KEPT_CELLS = 1 << 24
 """Without workers that can spill to disk, a larger derived table is computed anew on each pass."""
-
-
-@dataclass(frozen=True)
-class Parts:
-    """A task graph, and the keys in it of one result for each partition, in row order."""
-
-    graph: dict[Any, Any]
-    keys: list[Any]
-
-    @classmethod
-    def of(cls, collections: Sequence[Any]) -> Self:
-        graphs = {id(each.dask): each.dask for each in collections}.values()
-        tasks = {key: task for graph in graphs for key, task in graph.items()}
-        return cls(tasks, [each.key for each in collections])
-
-    def then(self, function: Callable[..., Any], arguments: Iterable[Iterable[Any]]) -> "Parts":
-        """A call for each list of arguments."""
-        name = f"covary-{uuid.uuid4().hex}"
-        # A large function is sent once. A small one goes with each task, which then has no other
-        # input to draw it away from the worker that holds its rows.
-        shared = {name: DataNode(name, function)} if len(dumps(function)) > INLINE_BYTES else {}
-        call = (operator.call, TaskRef(name)) if shared else (function,)
-        tasks = {(name, i): Task((name, i), *call, *each) for i, each in enumerate(arguments)}
-        return Parts(self.graph | tasks | shared, list(tasks))
-
-    def each(self, function: Callable[[Any], Any]) -> "Parts":
-        return self.then(function, ([TaskRef(key)] for key in self.keys))
-
-    def merged(self, merge: Callable[[T, T], T]) -> Any:
-        parts = self
-        while len(parts.keys) > 1:
-            groups = (map(TaskRef, group) for group in _batched(parts.keys, FAN_IN))
-            parts = parts.then(lambda *results: reduce(merge, results), groups)
-        return Delayed(parts.keys[0], parts.graph).compute()
-
-    def results(self, wave: int) -> Iterator[Any]:
-        for keys in track(_batched(self.keys, wave), "Passing over the partitions"):
-            needed = Parts(cull(self.graph, keys)[0], keys)
-            yield from needed.each(lambda result: [result]).merged(operator.add)
-
-    def delayed(self) -> list[Any]:
-        return [Delayed(key, self.graph) for key in self.keys]
 
 
 class DaskTable(Table):
@@ -89,7 +44,8 @@ class DaskTable(Table):
 
     def __init__(self, source: sources.Source, parts: Parts, lengths: Sequence[int], empty: Batch):
         super().__init__(source)
-        self._parts, self._empty, self._edges = parts, empty, np.cumsum([0, *lengths]).tolist()
+        self._parts, self._lengths, self._empty = parts, lengths, empty
+        self._edges = [0, *accumulate(lengths)]
         self._rows = self._edges[-1]
         self._divisions: tuple[Any, ...] | None = None
 
@@ -112,9 +68,8 @@ class DaskTable(Table):
             raise DataError(f"the data have shape {data.shape}; reshape them to rows x columns")
         parts = Parts.of(pieces).each(as_batch)
         lengths = lengths or parts.each(lambda batch: [batch.rows]).merged(operator.add)
-        table = cls(
-            _pulled(parts, as_batch(example).schema()), parts, lengths, as_batch(example[:0])
-        )
+        source = _pulled(parts, as_batch(example).schema())
+        table = cls(source, parts, lengths, as_batch(example[:0]))
         table.lazy, table._divisions = True, getattr(data, "divisions", None)
         return table
 
@@ -162,9 +117,8 @@ class DaskTable(Table):
     def per_row(self, function: Callable[[Block], NDArray[Any]], overlap: Overlap = (0, 0)) -> Any:
         if not self.lazy:
             return np.concatenate(list(self.map(function, overlap)))
-        return self._array(
-            self._apply(function, overlap, _stacked, True), function(self._no_rows())
-        )
+        results = self._apply(function, overlap, _stacked, keep_empty=True)
+        return results.array(self._lengths, like=function(self._no_rows()))
 
     def rebuild(
         self,
@@ -172,20 +126,20 @@ class DaskTable(Table):
         columns: Sequence[Name] | None = None,
         out: FilePath | None = None,
         overlap: Overlap = (0, 0),
+        changed: Ints | None = None,
     ) -> Any:
         if out is not None or not self.lazy:
-            return super().rebuild(function, columns, out, overlap)
-        names = self.columns if columns is None else tuple(columns)
+            return super().rebuild(function, columns, out, overlap, changed)
 
         def rebuilt(batch: Batch, values: Floats) -> Any:
-            return batch.with_values(values, names, columns is None, whole=False).concatenated([])
+            return self._with_values(batch, values, columns, changed, whole=False).concatenated([])
 
-        results = self._apply(function, overlap, _stacked, True)
+        results = self._apply(function, overlap, _stacked, keep_empty=True)
         pairs = zip(self._parts.keys, results.keys, strict=True)
         parts = results.then(rebuilt, (map(TaskRef, pair) for pair in pairs))
-        like = rebuilt(self._empty, np.empty((0, len(names))))
+        like = rebuilt(self._empty, np.empty((0, len(columns or self.columns))))
         if self._divisions is None:
-            return self._array(parts, like)
+            return parts.array(self._lengths, like)
         from dask.dataframe import from_delayed
 
         return from_delayed(parts.delayed(), like, self._divisions, verify_meta=False)
@@ -203,10 +157,7 @@ class DaskTable(Table):
             return WeightedBatch(_stacked(values), columns, _stacked(weights))
 
         parts = self._apply(function, overlap, batch)
-        on_cluster = isinstance(
-            getattr(dask.base.get_scheduler(), "__self__", 0), distributed.Client
-        )
-        if on_cluster or self.rows * len(columns) <= KEPT_CELLS:
+        if _on_cluster() or self.rows * len(columns) <= KEPT_CELLS:
             parts = Parts.of(dask.persist(*parts.delayed()))
         shapes = parts.each(lambda part: [(part.rows, isinstance(part, WeightedBatch))])
         lengths, weighted = zip(*shapes.merged(operator.add), strict=True)
@@ -226,10 +177,7 @@ class DaskTable(Table):
         keep_empty: bool = False,
     ) -> Parts:
         """For each partition, the gathered results of its blocks."""
-        size, spans = block_rows(self.rows, self.dim), list(pairwise(self._edges))
-
-        def border(batch: Batch, start: int, low: int, high: int) -> Block:
-            return self.block_of(batch, start).between(max(low - start, 0), high - start)
+        size = block_rows(self.rows, self.dim)
 
         def run(batch: Batch, start: int, *borders: Block) -> Any:
             pieces = sorted([self.block_of(batch, start), *borders], key=lambda block: block.start)
@@ -239,39 +187,51 @@ class DaskTable(Table):
             with single_threaded_blas():
                 return gather(map(function, blocks or [whole]))
 
-        keys, calls = self._parts.keys, []
-        borders: list[list[Any]] = []
-        for number, (start, stop) in enumerate(spans):
-            low, high, count = start - overlap[0], stop + overlap[1], len(borders)
-            near = np.searchsorted(self._edges, [low + 1, high]).clip(1, len(spans)) - [1, 0]
-            for other in range(*near) if stop > start else ():
-                begin, end = spans[other]
-                if other != number and end > begin:
-                    borders.append([TaskRef(keys[other]), begin, low, min(high, end)])
-            if stop > start or keep_empty or not self.rows:
-                calls.append((number, start, slice(count, len(borders))))
-        cut = self._parts.then(border, borders)
-        return cut.then(
-            run,
-            ([TaskRef(keys[at]), start, *map(TaskRef, cut.keys[own])] for at, start, own in calls),
-        )
+        borders, borders_of = self._borders(overlap)
+        calls = [
+            [TaskRef(key), start, *map(TaskRef, borders.keys[own])]
+            for key, start, length, own in zip(
+                self._parts.keys, self._edges[:-1], self._lengths, borders_of, strict=True
+            )
+            if length or keep_empty or not self.rows
+        ]
+        return borders.then(run, calls)
+
+    def _borders(self, overlap: Overlap) -> tuple[Parts, list[slice]]:
+        """The rows that partitions need from their neighbours, and which of them are whose."""
+
+        def border(batch: Batch, start: int, low: int, high: int) -> Block:
+            return self.block_of(batch, start).between(max(low - start, 0), high - start)
+
+        edges, keys = self._edges, self._parts.keys
+        calls: list[list[Any]] = []
+        borders_of = []
+        for number, (start, stop) in enumerate(pairwise(edges)):
+            low, high = max(start - overlap[0], 0), min(stop + overlap[1], self.rows)
+            near = range(bisect_right(edges, low) - 1, bisect_left(edges, high))
+            first = len(calls)
+            calls += [
+                [TaskRef(keys[other]), edges[other], low, min(high, edges[other + 1])]
+                for other in near
+                if other != number and self._lengths[number] and self._lengths[other]
+            ]
+            borders_of.append(slice(first, len(calls)))
+        return self._parts.then(border, calls), borders_of
 
     def _no_rows(self) -> Block:
         return self.block_of(self._empty, 0)
 
-    def _array(self, parts: Parts, like: NDArray[Any]) -> Any:
-        from dask.array import Array
 
-        name, zeros = f"covary-{uuid.uuid4().hex}", (0,) * (like.ndim - 1)
-        aliases = {(name, number, *zeros): key for number, key in enumerate(parts.keys)}
-        chunks = tuple(np.diff(self._edges).tolist()), *((length,) for length in like.shape[1:])
-        return Array(parts.graph | aliases, name, chunks, meta=like)
+def run_on(address: str, job: Callable[[], None], *, repeatable: bool) -> None:
+    """Run a job with this scheduler as the current one.
 
-
-def connect(address: str) -> AbstractContextManager[Any]:
-    """Make the scheduler at this address the current one, for the length of a `with` block."""
-    client: AbstractContextManager[Any] = distributed.Client(address, timeout=10)
-    return client
+    Rows that were sent to a worker are lost if it dies, so the job then starts again.
+    """
+    with distributed.Client(address, timeout=10):
+        for _ in range(ATTEMPTS if repeatable else 1):
+            with suppress(CancelledError):
+                return job()
+    raise DataError(f"workers of {address} died with rows on them; see their logs, and run again")
 
 
 def _pulled(parts: Parts, schema: Schema) -> sources.Source:
@@ -279,8 +239,8 @@ def _pulled(parts: Parts, schema: Schema) -> sources.Source:
     return sources.Source(schema, lambda _: parts.results(1))
 
 
-def _batched(keys: list[Any], size: int) -> list[list[Any]]:
-    return [keys[start : start + size] for start in range(0, len(keys), size)]
+def _on_cluster() -> bool:
+    return isinstance(getattr(dask.base.get_scheduler(), "__self__", None), distributed.Client)
 
 
 def _stacked(arrays: Iterable[Any]) -> NDArray[Any]:

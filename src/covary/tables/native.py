@@ -11,8 +11,6 @@ import numpy as np
 from narwhals.dependencies import is_polars_dataframe, is_pyarrow_table
 from numpy.typing import NDArray
 
-from covary.typing import Name
-
 # Shorter chunks are cheaper to copy together than to visit one by one.
 _FEWEST_PIECE_ROWS = 1 << 14
 
@@ -22,7 +20,7 @@ def column_types(frame: Any) -> list[Any]:
     return list(frame.schema.types if is_pyarrow_table(frame) else frame.dtypes)
 
 
-def column_arrays(frame: Any, names: Sequence[Name]) -> list[NDArray[Any]]:
+def column_arrays(frame: Any, names: Sequence[Any]) -> list[NDArray[Any]]:
     """These columns in NumPy: read-only views, unless chunks must be joined or nulls replaced."""
     if is_polars_dataframe(frame):
         return [_from_polars(column) for column in frame[list(names)].rechunk().get_columns()]

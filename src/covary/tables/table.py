@@ -167,11 +167,13 @@ class Table:
         columns: Sequence[Name] | None = None,
         out: FilePath | None = None,
         overlap: Overlap = (0, 0),
+        changed: Ints | None = None,
     ) -> Any:
         """A table of the input's type, with its index and labels and the function's numbers.
 
         They overwrite this table's columns, or else go in new `columns` beside the labels. With
-        `out`, the table streams to that file and None is returned.
+        `out`, the table streams to that file and None is returned. `changed` gives the positions
+        of the only columns that may differ, so that the rest keep their types in every batch.
         """
         file = self.source.file
         whole = self.source.rows is not None and file is None
@@ -187,9 +189,8 @@ class Table:
         else:
             originals, again = tee(self.source.batches(None))
             results = thread_map(function, self._cut(again, overlap))
-        names = self.columns if columns is None else tuple(columns)
         batches = (
-            batch.with_values(values, names, in_place=columns is None, whole=whole)
+            self._with_values(batch, values, columns, changed, whole)
             for batch, values in _paired(originals, results)
         )
         if out is None:
@@ -266,6 +267,19 @@ class Table:
                 "weights must be finite and not negative"
             )
         return weights
+
+    def _with_values(
+        self,
+        batch: Batch,
+        values: Floats,
+        columns: Sequence[Name] | None,
+        changed: Ints | None,
+        whole: bool,
+    ) -> Batch:
+        names = self.columns if columns is None else tuple(columns)
+        if changed is not None and not (whole or isinstance(batch, ArrayBatch)):
+            values, names = values[:, changed], tuple(names[j] for j in changed)
+        return batch.with_values(values, names, in_place=columns is None, whole=whole)
 
     @property
     def _stored(self) -> tuple[Name, ...]:

@@ -30,15 +30,19 @@ def _idx(name, header):
     return np.frombuffer(gzip.decompress(public_data(f"mnist/{name}").read_bytes())[header:], "u1")
 
 
+def digits():
+    """Images to train on, their labels, and others to score on, with theirs."""
+    train = _idx("t10k-images-idx3-ubyte.gz", 16).reshape(-1, 784)
+    test = np.loadtxt(public_data("mnist/mnist_5k.csv.gz"), delimiter=",")
+    return train / 255, _idx("t10k-labels-idx1-ubyte.gz", 8), test[:, :-1] / 255, test[:, -1]
+
+
 @race("Classifier on MNIST, fit 10k and predict 5k", 2)
 def classifier():
-    train = _idx("t10k-images-idx3-ubyte.gz", 16).reshape(-1, 784) / 255
-    labels = _idx("t10k-labels-idx1-ubyte.gz", 8)
-    test = np.loadtxt(public_data("mnist/mnist_5k.csv.gz"), delimiter=",")
-    test, truth = test[:, :-1] / 255, test[:, -1]
+    train, labels, test, truth = digits()
 
     def ours():
-        return covary.bayes.Classifier.fit(train, labels, shrinkage=0, ridge=0.05).predict(test)
+        return covary.bayes.Classifier.fit(train, labels).predict(test)
 
     def quadratic(**options):
         return QuadraticDiscriminantAnalysis(**options).fit(train, labels).predict(test)

@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import betainc
 
 from covary.archive import Saved, State
 from covary.bayes.common import with_interval
@@ -76,7 +77,7 @@ class Beta(Saved, Displayed):
 
     def cdf(self, rate: ArrayLike) -> Any:
         """P(p < rate)"""
-        return np.exp(self.logcdf(rate))
+        return betainc(self.a, self.b, np.clip(_rates(rate), 0, 1))
 
     def logcdf(self, rate: ArrayLike) -> Any:
         """log P(p < rate), however small."""

@@ -84,8 +84,8 @@ def class_gaussians(
         return shrinker.form(covs[name], classes.tallies[name].weight, f"class {name!r}")
 
     if covariance == "shared":
-        pooled = sum(rows / total * covs[name] for name, rows in classes.counts.items())
-        forms = [shrinker.form(pooled, total, "every class")] * len(means)
+        shared = np.average(list(covs.values()), axis=0, weights=list(classes.counts.values()))
+        forms = [shrinker.form(shared, total, "every class")] * len(means)
     else:
         forms = list(thread_map(own_form, covs))
     pairs = zip(means.values(), forms, strict=True)

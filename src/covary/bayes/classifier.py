@@ -17,10 +17,12 @@ from covary.bayes.dirichlet import Dirichlet
 from covary.display import Displayed, Rows
 from covary.errors import DataError, ParameterError
 from covary.gaussian import Gaussian
-from covary.gaussian.arguments import positions_of
+from covary.gaussian.arguments import positions_of, require_amount
 from covary.tables import Block, as_table, rows_for
 from covary.threads import thread_map
 from covary.typing import Data, Floats, Name
+
+_FEWEST_THREADED_CELLS = 20_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -65,8 +67,8 @@ class Classifier(Saved, Displayed):
             )
         if shrinkage is not None and not (is_size(shrinkage) and shrinkage <= 1):
             raise ParameterError(f"shrinkage is {shrinkage!r}; give a number from 0 to 1, or None")
-        if not (is_size(ridge) and is_size(smoothing)):
-            raise ParameterError(f"ridge is {ridge!r} and smoothing {smoothing!r}; give 0 or more")
+        require_amount(ridge, "ridge")
+        require_amount(smoothing, "smoothing")
         classes = Classes(as_table(data, weights), labels, dense=covariance != "diagonal")
         frequencies = Dirichlet({name: n + smoothing for name, n in classes.counts.items()})
         gaussians = class_gaussians(classes, covariance, shrinkage, ridge)
@@ -92,33 +94,36 @@ class Classifier(Saved, Displayed):
 
     def _per_row(self, rows: Data, decide: Callable[[Floats], NDArray[Any]]) -> Any:
         varying = positions_of(self.gaussians[0].columns, self.columns)
+        log_prior = np.log(self.frequencies.mean)
 
         def decide_block(block: Block) -> NDArray[Any]:
-            values = block.cells.take(varying).to_numpy()
-            finite = np.isfinite(values).all()
-            if not finite:
-                block.require_finite(self.columns)
-            if finite and self.covariance == "shared":  # The quadratic terms are the same for all.
-                slopes, offsets = self._linear
-                scores = (values - self.gaussians[0].mean) @ slopes + offsets
-            else:
-                scores = np.transpose(list(thread_map(lambda g: g.logpdf(values), self.gaussians)))
-            if len(lost := np.flatnonzero(~np.isfinite(scores.max(axis=1)))):
+            block.require_finite(self.columns)
+            scores = self._scores(block.cells.take(varying).to_numpy())
+            if len(lost := np.flatnonzero(~np.isfinite(scores.max(axis=0)))):
                 raise DataError(
                     f"row {block.start + lost[0]} is too far from every class to compare them; "
                     "use NaN where a value stands for a gap"
                 )
-            return decide(scores + np.log(self.frequencies.mean))
+            return decide(scores.T + log_prior)
 
         table, single = rows_for(rows, self.columns)
         decided = table.per_row(decide_block)
         return decided[0] if single else decided
 
+    def _scores(self, values: Floats) -> Floats:
+        """(classes, rows) log densities, less anything that is the same for every class."""
+        if self.covariance == "shared" and not np.isnan(values).any():
+            slopes, offsets = self._linear
+            return np.asarray(slopes @ (values - self.gaussians[0].mean).T + offsets)
+        spread_out: Any = thread_map if values.size > _FEWEST_THREADED_CELLS else map
+        return np.array(list(spread_out(lambda g: g.logpdf(values), self.gaussians)))
+
     @cached_property
     def _linear(self) -> tuple[Floats, Floats]:
-        steps = np.array([g.mean - self.gaussians[0].mean for g in self.gaussians]).T
-        slopes = self.gaussians[0].form.precision() @ steps
-        return slopes, -0.5 * (steps * slopes).sum(axis=0)
+        """With one covariance, the quadratic terms cancel and a line is left for each class."""
+        steps = np.array([g.mean - self.gaussians[0].mean for g in self.gaussians])
+        slopes = steps @ self.gaussians[0].form.precision()
+        return slopes, -0.5 * (steps * slopes).sum(axis=1, keepdims=True)
 
     def _summary(self) -> tuple[str, Rows]:
         caption = f"Classifier on {len(self.columns):,} columns, {self.covariance} covariance"

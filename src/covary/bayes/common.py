@@ -7,8 +7,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from covary.display import Rows
-from covary.errors import ParameterError
-from covary.gaussian.arguments import require_level
+from covary.gaussian.arguments import generator, require_count, require_level
 from covary.gaussian.marginals import Interval
 from covary.typing import Seed
 
@@ -39,7 +38,6 @@ def merged(first: dict[Any, Any], second: dict[Any, Any]) -> dict[Any, Any]:
     return first | {key: first[key] + own if key in first else own for key, own in second.items()}
 
 
-def generator(n: int, seed: Seed) -> np.random.Generator:
-    if not isinstance(n, int | np.integer) or n < 0:
-        raise ParameterError(f"n is {n!r}; give a whole number of draws, 0 or more")
-    return np.random.default_rng(seed)
+def generator_for(n: int, seed: Seed) -> np.random.Generator:
+    require_count(n, "n", 0)
+    return generator(seed)

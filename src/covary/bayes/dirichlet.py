@@ -9,12 +9,12 @@ from numpy.typing import ArrayLike
 from scipy.special import softmax, xlogy
 
 from covary.archive import Saved, State
-from covary.bayes.common import generator, is_size, tails_of
+from covary.bayes.common import generator_for, tails_of
 from covary.bayes.labels import encode
 from covary.bayes.special import beta_quantile, digamma_remainder, log_dirichlet, log_rising
 from covary.display import Displayed, Rows
 from covary.errors import DataError, ParameterError, listed
-from covary.gaussian.arguments import numbers
+from covary.gaussian.arguments import numbers, require_amount
 from covary.gaussian.marginals import Interval
 from covary.tables.names import as_names
 from covary.typing import Floats, Name, Seed, frozen
@@ -88,7 +88,9 @@ class Dirichlet(Saved, Displayed):
 
     def sample(self, n: int, seed: Seed = None) -> Floats:
         """n probability vectors."""
-        random, shape = generator(n, seed), (n, len(self.alpha))
+        random, shape = generator_for(n, seed), (n, len(self.alpha))
+        if self.alpha.min() >= 1:
+            return random.dirichlet(self.alpha, n)
         # Gamma(a) = Gamma(a + 1) U^(1/a), in logs because a small concentration underflows.
         logs = np.log(random.standard_gamma(self.alpha + 1, shape))
         return np.asarray(softmax(logs - random.standard_exponential(shape) / self.alpha, axis=1))
@@ -151,8 +153,7 @@ def frequencies(data: Any, categories: Any = None, smoothing: float = 0.0) -> di
 
     `categories` (names, or a count) is needed only to include those that were never seen.
     """
-    if not is_size(smoothing):
-        raise ParameterError(f"smoothing is {smoothing}; it must be 0 or more")
+    require_amount(smoothing, "smoothing")
     tally = _tally(data)
     names = tuple(tally) if categories is None else _names(categories)
     counts = _counts(names, tally, None) + smoothing

@@ -12,7 +12,7 @@ from scipy.special import ndtri
 from covary.bayes.common import is_size, tails_of, with_interval
 from covary.display import Displayed, Rows
 from covary.errors import DataError, ParameterError
-from covary.gaussian.arguments import numbers
+from covary.gaussian.arguments import numbers, require_amount
 from covary.moments import Moments
 from covary.tables import Block, Table, as_table
 from covary.typing import Data, Floats
@@ -117,8 +117,7 @@ def sample_size(
     By the central limit theorem given their `std`, or by Hoeffding's inequality given `bounds`.
     """
     if std is not None and bounds is None:
-        if not is_size(std):
-            raise ParameterError(f"std is {std!r}; give a finite number, 0 or more")
+        require_amount(std, "std")
         reach = _central_reach(level, std)
     elif bounds is not None and std is None:
         reach = _hoeffding_reach(level, bounds)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import chdtri
 
 from covary.archive import Saved, State
-from covary.bayes.common import generator, tails_of, with_interval
+from covary.bayes.common import generator_for, tails_of, with_interval
 from covary.bayes.special import log_rising
 from covary.bayes.student import StudentT
 from covary.display import Displayed, Rows
@@ -101,7 +101,7 @@ class NormalInverseWishart(Saved, Displayed):
 
     def sample(self, n: int, seed: Seed = None) -> tuple[Floats, Floats]:
         """(n, d) means and (n, d, d) covariances, by Bartlett's decomposition."""
-        random, dim = generator(n, seed), self.shape.dim
+        random, dim = generator_for(n, seed), self.shape.dim
         bartlett, index = np.tril(random.standard_normal((n, dim, dim))), np.arange(dim)
         bartlett[:, index, index] = np.sqrt(random.chisquare(self.dof - index, (n, dim)))
         roots = self.shape.form.root() @ np.linalg.inv(bartlett).swapaxes(1, 2)

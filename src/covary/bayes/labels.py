@@ -10,14 +10,17 @@ from covary.typing import Ints, Name
 
 def encode(labels: Any) -> tuple[tuple[Name, ...], Ints]:
     """The distinct labels, sorted, and each row's position among them: -1 for a gap."""
-    values = np.asarray(labels)
+    try:
+        values = np.asarray(labels)
+    except ValueError:
+        raise DataError("the labels are lists of unequal lengths; give one column") from None
     if values.dtype.kind == "U" and not isinstance(labels, np.ndarray):
         values = np.asarray(labels, dtype=object)  # NumPy would turn 1 or NaN among text into text.
     if values.ndim > 2 or values.shape[1:] not in ((), (1,)):
         raise DataError(f"the labels have shape {values.shape}; give one column of them")
     if values.dtype.kind in "biufU":
-        distinct, codes = np.unique(values.ravel(), return_inverse=True)
-        seen = distinct.tolist()
+        distinct = np.unique(values)
+        codes, seen = np.searchsorted(distinct, values.ravel()), distinct.tolist()
     else:
         order: dict[Any, int] = {}
         codes = np.array([order.setdefault(label, len(order)) for label in values.flat], np.int64)

@@ -42,6 +42,8 @@ def widening(table: Table, columns: ColumnMoments) -> Floats:
         values, weights = block.values, np.ones(block.cells.rows)
         if block.weights is not None:
             values, weights = values[block.weights > 0], block.weights[block.weights > 0]
+        if len(values) > table.dim:  # NumPy is quick only along a long axis.
+            values = np.asfortranarray(values)
         high = np.fmax.reduce(values, initial=-np.inf)
         low = np.fmin.reduce(values, initial=np.inf)
         powers = values - mean

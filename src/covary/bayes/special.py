@@ -11,6 +11,7 @@ _LARGE = 15.0  # From here on, five terms of Stirling's series are exact to roun
 _STIRLING = np.array([1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188])
 _FAR_TAIL = 1e-200  # Well before SciPy's tail underflows.
 _FRACTION_TERMS = 50
+_NEARLY_ONE = 0.95  # Past this the complement is used, which keeps its digits but is far slower.
 
 
 def stirling_remainder(x: ArrayLike) -> Floats:
@@ -57,15 +58,19 @@ def log_dirichlet(alpha: Floats, points: Floats) -> Floats:
 def log_beta_tail(a: float, b: float, x: Floats, *, upper: bool) -> Floats:
     """log P(X < x) under Beta(a, b), or log P(X > x)."""
     x = np.asarray(np.clip(x, 0.0, 1.0))
-    tail, rest = special.betainc(a, b, x), special.betaincc(a, b, x)
-    tail, rest = (rest, tail) if upper else (tail, rest)
+    own, other = special.betainc, special.betaincc
+    if upper:
+        own, other = other, own
+    tail = own(a, b, x)
     with np.errstate(divide="ignore"):
-        result: Floats = np.where(tail > 0.5, np.log1p(-rest), np.log(tail))
+        result = np.array(np.log(tail))
+    near_one = tail > _NEARLY_ONE
+    result[near_one] = np.log1p(-other(a, b, x[near_one]))
     if (far := (tail < _FAR_TAIL) & (x > 0) & (x < 1)).any():
         points = np.stack([x[far], 1 - x[far]], axis=1)
         front = log_dirichlet(np.array([a, b]), points) + np.log(points).sum(axis=1)
-        near, other, edge = (b, a, points[:, 1]) if upper else (a, b, points[:, 0])
-        result[far] = front - np.log(near * _continued_fraction(near, other, edge))
+        a, b, edge = (b, a, points[:, 1]) if upper else (a, b, points[:, 0])
+        result[far] = front - np.log(a * _continued_fraction(a, b, edge))
     return result
 
 
@@ -83,12 +88,14 @@ def beta_quantile(a: ArrayLike, b: ArrayLike, q: ArrayLike) -> Floats:
     """SciPy's inverse where it proves right, and bisection where it does not."""
 
     def is_below(x: Floats, a: Floats, b: Floats, q: Floats) -> Bools:
-        upper, lower = special.betaincc(a, b, x) > 1 - q, special.betainc(a, b, x) < q
-        return np.asarray(np.where(q > 0.5, upper, lower))
+        below, high = np.array(special.betainc(a, b, x) < q), q > _NEARLY_ONE
+        below[high] = special.betaincc(a[high], b[high], x[high]) > 1 - q[high]
+        return below
 
     a, b, q = np.broadcast_arrays(a, b, q)
     x = np.array(special.betaincinv(a, b, q))
-    right = is_below(x * (1 - 1e-13), a, b, q) & ~is_below(np.minimum(x * (1 + 1e-13), 1), a, b, q)
+    under, over = np.asarray(x * (1 - 1e-13)), np.asarray(np.minimum(x * (1 + 1e-13), 1))
+    right = is_below(under, a, b, q) & ~is_below(over, a, b, q)
     if (wrong := ~right & (q > 0) & (q < 1)).any():
         bits = np.zeros(wrong.sum(), np.int64)  # Positive floats sort as their bits do.
         for place in range(61, -1, -1):

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from covary.archive import Saved, State
-from covary.bayes.common import generator, student_interval, with_interval
+from covary.bayes.common import generator_for, student_interval, with_interval
 from covary.bayes.special import log_rising
 from covary.display import Displayed, Rows
 from covary.errors import ParameterError
@@ -67,7 +67,7 @@ class StudentT(Saved, Displayed):
         return float(scores[0]) if single else scores
 
     def sample(self, n: int, seed: Seed = None) -> Floats:
-        random = generator(n, seed)
+        random = generator_for(n, seed)
         deviations = self.shape.form.color(random.standard_normal((n, self.shape.rank)))
         return self.mean + deviations / np.sqrt(random.chisquare(self.dof, (n, 1)) / self.dof)
 

@@ -13,11 +13,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from covary.forms.rank import invert_lower, triangular_root
+from covary.forms.rank import ROOT_RESOLUTION, invert_lower, triangular_root
 from covary.typing import Floats
 
 _TINY = float(np.finfo(np.float64).tiny)
 _LEAST_SINGULAR = 1e-10  # Below this share of the largest, a singular value is rounding.
+_TRUSTED_SINGULAR = 1e-2  # Above this share, cross products give it to twelve digits.
 _LEAST_RIDGE = 1e-22  # As a share of the largest squared singular value: it changes nothing.
 _FIRST_SCAN, _LATER_SCANS = 256, 33
 _FINEST_STEP = 1e-3  # In log ridge. Any finer, and rounding would pick the peak.
@@ -149,6 +150,18 @@ class Problem:
 
     @cached_property
     def _spectrum(self) -> _Spectrum:
-        right, singular, left = np.linalg.svd(self.design.T, full_matrices=False)
+        right, singular, left = _svd(self.design.T)
         along = left @ self.response
         return _Spectrum(singular, right, along, float(((self.response - along @ left) ** 2).sum()))
+
+
+def _svd(matrix: Floats) -> tuple[Floats, Floats, Floats]:
+    """A tall matrix's comes from its cross products, if each direction is clearly there or not."""
+    if len(matrix) > 2 * matrix.shape[1]:
+        axes = np.linalg.eigh(matrix.T @ matrix)[1][:, ::-1]
+        images = matrix @ axes
+        sizes = np.linalg.norm(images, axis=0)
+        clear = sizes > _TRUSTED_SINGULAR * sizes[0]
+        if (clear | (sizes < ROOT_RESOLUTION * sizes[0])).all():
+            return images[:, clear] / sizes[clear], sizes[clear], axes[:, clear].T
+    return np.linalg.svd(matrix, full_matrices=False)

@@ -21,7 +21,7 @@ from covary.typing import Floats
 
 # Cross products lose twice the digits that QR does. That is accepted only where QR would take
 # noticeable time, and no column's spread given the others is below this share of its own.
-_QUICK_QR_WORK = 1e7
+_QUICK_QR_WORK = 1e6
 _SAFE_SPREAD = 1e-3
 # Rows with gaps keep some weight even if the fit has less noise than this share of the target.
 _LEAST_NOISE = 1e-12
@@ -95,7 +95,8 @@ def _around_gaps(table: Table) -> tuple[Observations, str]:
     except ConvergenceError:
         intensity = table.dim / (table.rows + table.dim)
         rough = summarize(table, lambda cov: shrink(cov, intensity, standardize=True))
-        return _filled(table, _predictors(rough)), "with so few rows, a shrunken fit filled them"
+        how = "a shrunken fit filled them, as the likelihood has no single maximum"
+        return _filled(table, _predictors(rough)), how
     return _by_likelihood(table, joint), "the fit is by likelihood"
 
 

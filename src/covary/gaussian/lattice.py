@@ -107,7 +107,8 @@ def _lattice(smoothed: bool) -> tuple[Ints, Floats]:
     random = np.random.default_rng(0)
     generator = random.integers(1 << 32, size=MAX_COLUMNS) | 1
     designed = _SMOOTHED_GENERATOR if smoothed else _FOLDED_GENERATOR
-    generator[: len(designed)] += designed - generator[: len(designed)] % (1 << _BITS)
+    high_bits = generator[: len(designed)] >> _BITS << _BITS
+    generator[: len(designed)] = high_bits | np.array(designed)
     return generator, random.random((_MOST_COPIES, MAX_COLUMNS))
 
 

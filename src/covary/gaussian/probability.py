@@ -16,7 +16,7 @@ from covary.typing import Floats, Ints
 _ROUNDING = 1e-14
 _SLIVER = 1e-8
 _NEARLY_CERTAIN = -1e-3  # Above this log, a probability has lost three digits of its complement.
-_CHUNK = 2048  # Rectangles for one task of the thread pool.
+_BOXES_A_TASK, _INTERVALS_A_TASK = 2048, 32_768
 
 
 def log_box_probability(
@@ -28,22 +28,29 @@ def log_box_probability(
     """
     if not (isinstance(tolerance, Real) and 1e-10 <= float(tolerance) < np.inf):
         raise ParameterError(f"tolerance is {tolerance!r}; give 1e-10 or more")
-    deviation = np.sqrt(form.diagonal())
-    varies = deviation > 0
-    possible = np.where(varies, lower < upper, (lower <= 0) & (upper >= 0)).all(axis=1)
-    bounded = varies & ((lower > -np.inf) | (upper < np.inf))
-    columns = np.flatnonzero(bounded.any(axis=0))
-    log_p, error = np.where(possible, 0.0, -np.inf), np.zeros(len(lower))
+    if len(lower) <= 1:
+        return _boxes(form, lower, upper, tolerance)
+    # Past two dependent columns, each box has its own order and tilt.
+    one_by_one = form.dim > 2 and not form.independent and len(_bounded(form, lower, upper)) > 2
+    size = 1 if one_by_one else _BOXES_A_TASK if form.dim > 1 else _INTERVALS_A_TASK
+    pieces = [slice(start, start + size) for start in range(0, len(lower), size)]
+    found = thread_map(lambda rows: _boxes(form, lower[rows], upper[rows], tolerance), pieces)
+    log_p, errors = zip(*track(found, "Integrating", len(pieces)), strict=True)
+    return np.concatenate(log_p), np.concatenate(errors)
+
+
+def _bounded(form: Form, lower: Floats, upper: Floats) -> Ints:
+    """The columns that vary, and that some box has a bound on."""
+    limited = ((lower > -np.inf) | (upper < np.inf)).any(axis=0)
+    return np.flatnonzero(limited & (form.diagonal() > 0))
+
+
+def _boxes(form: Form, lower: Floats, upper: Floats, tolerance: float) -> tuple[Floats, Floats]:
+    deviation, columns = np.sqrt(form.diagonal()), _bounded(form, lower, upper)
+    possible = np.where(deviation > 0, lower < upper, (lower <= 0) & (upper >= 0)).all(axis=1)
+    error = np.zeros(len(lower))
     if not len(columns) or not possible.any():
-        return log_p, error
-
-    if len(columns) > 2 and len(lower) > 1 and not form.independent:
-        # Each row has its own bounded columns, order and tilt.
-        for row in track(np.flatnonzero(possible), "Integrating", int(possible.sum())):
-            box = lower[row, None], upper[row, None]
-            (log_p[row],), (error[row],) = log_box_probability(form, *box, tolerance=tolerance)
-        return log_p, error
-
+        return np.where(possible, 0.0, -np.inf), error
     with np.errstate(over="ignore"):
         lower, upper = (
             np.clip(np.divide(bound[:, columns], deviation[columns], order="C"), -FAR, FAR)
@@ -116,9 +123,4 @@ def _rectangles(root: Floats, lower: Floats, upper: Floats) -> Floats:
     rho = float(root[0] @ root[1])
     spread = float(np.linalg.norm(root[1] - rho * root[0]))  # sqrt(1 - rho^2) would cancel.
     lower, upper = _oriented(np.array([1, rho]), lower, upper)
-
-    def some(start: int) -> Floats:
-        rows = slice(start, start + _CHUNK)
-        return log_rectangles(lower[rows], upper[rows], abs(rho), spread)
-
-    return np.concatenate(list(thread_map(some, range(0, len(lower), _CHUNK))))
+    return log_rectangles(lower, upper, abs(rho), spread)

@@ -28,16 +28,19 @@ def graphical_lasso(rows, penalty):
     given = covary.Gaussian(np.zeros(dim), corr)
     inputs = {"s": corr, "rho": penalty * (1 - np.eye(dim))}
 
+    def ours():
+        return covary.graphical_lasso(given, penalty).sparse_precision
+
     def objective(precision):
         fit = np.vdot(corr, precision) - np.linalg.slogdet(precision)[1]
         return fit + np.vdot(inputs["rho"], np.abs(precision))
 
     def error(ours, theirs):
         """How far our objective is above theirs, per column."""
-        return (objective(ours.precision) - objective((theirs + theirs.T) / 2)) / dim
+        return (objective(ours.toarray()) - objective((theirs + theirs.T) / 2)) / dim
 
     peers = {
         "glassoFast": R("glassoFast", "glassoFast(s, rho)$wi", inputs),
         "glasso": R("glasso", "glasso(s, rho, penalize.diagonal = FALSE)$wi", inputs),
     }
-    return Contest(lambda: covary.graphical_lasso(given, penalty), peers, error, 1e-7)
+    return Contest(ours, peers, error, 1e-7)

@@ -43,7 +43,7 @@ def test_unrelated_series_are_not_linked_by_their_slow_swings(chain, rng, capsys
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        (["--penalty", "-1"], "not negative"),
+        (["--penalty", "-1"], "must not be negative"),
         (["-o", "chain.csv"], "also an input"),
         (["--residuals", "--save", "model"], "leave out --residuals"),
     ],

@@ -26,10 +26,12 @@ _LEAST_VARIANCE = 2e-9
 _FURTHEST = 1e8
 
 _SCOUTING_ROWS = 1_500
-_MOST_SUBSETS = 5_000
-_MOST_STEPS = 30
-_SETTLED = 1e-3
-_CLEARLY = 2.0
+_MOST_ENUMERATED_ROWS, _MOST_SUBSETS = 25, 5_000
+_TRIAL_STEPS, _MOST_STEPS = 2, 30
+_MOST_ROUNDS, _SPLITS_A_ROUND = 5, 3
+_SETTLED = 1e-3  # A change in the log determinant.
+_CLEARLY = 2.0  # A ratio of variances.
+_GENEROUS_VARIANCE = 3.0  # In squared typical deviations, of which a Gaussian's is 2.2.
 
 
 class Ellipsoid(NamedTuple):
@@ -111,7 +113,8 @@ def concentrate(rows: Floats, size: int) -> Subset:
     Rows may have gaps, but none may be empty. They are best left in time order.
     """
     count, dim = rows.shape
-    if count <= 25 and math.comb(count, size) <= _MOST_SUBSETS and not np.isnan(rows).any():
+    few = count <= _MOST_ENUMERATED_ROWS and math.comb(count, size) <= _MOST_SUBSETS
+    if few and not np.isnan(rows).any():
         return _descend(rows, size, _best_of_all(rows, size), 0, None)
     scouts, most = rows, max(_SCOUTING_ROWS, 5 * dim)
     if count > most:
@@ -122,13 +125,15 @@ def concentrate(rows: Floats, size: int) -> Subset:
 
     with single_threaded_blas():
         # Half of the rows leave more room to shed a cluster than the whole share does.
-        core = _search(scouts, min(size * len(scouts) // count, (len(scouts) + dim + 1) // 2)).fit
+        half = min(size * len(scouts) // count, (len(scouts) + dim + 1) // 2)
+        core = _search(scouts, half).fit
         subset = grown(core)
         if core.freedom.sum() < subset.fit.freedom.sum() - 0.5:
             # The half lies on a plane that holds too few rows, so being off it must not decide.
             variances, axes = np.linalg.eigh(core.cov)
             flat = axes[:, variances < _LEAST_VARIANCE]
-            subset = grown(Ellipsoid.around(core.mean[None], core.cov + 3 * flat @ flat.T))
+            thickened = core.cov + _GENEROUS_VARIANCE * flat @ flat.T
+            subset = grown(Ellipsoid.around(core.mean[None], thickened))
         return _better(subset, _settled(rows, size, subset))
 
 
@@ -141,15 +146,15 @@ def _best_of_all(rows: Floats, size: int) -> Bools:
 
 
 def _search(rows: Floats, size: int) -> Subset:
-    def best_from(starts: Iterable[Bools], fit: Ellipsoid | None = None) -> Subset:
-        tried = thread_map(lambda start: _descend(rows, size, start, 2, fit), starts)
+    def best_from(starts: Iterable[Bools]) -> Subset:
+        tried = thread_map(lambda start: _descend(rows, size, start, _TRIAL_STEPS, None), starts)
         return reduce(_better, tried)
 
     quarters = np.arange(len(rows)) * 4 // len(rows)
     starts = [quarters != left_out for left_out in range(5)]  # The fifth leaves nothing out.
     starts.append(_nearest(np.nanmean(rows**2, axis=1), size))
     best = _settled(rows, size, best_from(starts))
-    for _ in range(5):
+    for _ in range(_MOST_ROUNDS):
         rival = best_from(_splits(rows, size, best))
         if _better(best, rival) is rival:
             rival = _settled(rows, size, rival)
@@ -180,7 +185,7 @@ def _descend(rows: Floats, size: int, trusted: Bools, steps: int, fit: Ellipsoid
     """Fit the trusted rows, and then take up to `steps` concentration steps."""
     if fit is None:
         # Gaps start at the median with a generous variance, or a sparse column's rows would go.
-        unknown = np.diag(3.0 * np.isnan(rows[trusted]).sum(axis=0))
+        unknown = np.diag(_GENEROUS_VARIANCE * np.isnan(rows[trusted]).sum(axis=0))
         fit = Ellipsoid.around(np.nan_to_num(rows[trusted]), unknown)
     else:
         fit = fit.refitted(rows[trusted])
@@ -220,10 +225,9 @@ def _splits(rows: Floats, size: int, subset: Subset) -> list[Bools]:
     widths = ordered[:, size - 1 :] - ordered[:, : len(rows) - size + 1]
     firsts, narrowest = widths.argmin(axis=1), widths.min(axis=1)
     narrowest[along[:, subset.trusted].var(axis=1) < 0.01] = np.inf  # Already an exact fit.
-    return [
-        _nearest(np.abs(along[k] - ordered[k, firsts[k]] - widths[k, firsts[k]] / 2), size)
-        for k in np.argsort(narrowest, kind="stable")[:3]
-    ]
+    chosen = np.argsort(narrowest, kind="stable")[:_SPLITS_A_ROUND]
+    middles = ordered[chosen, firsts[chosen]] + widths[chosen, firsts[chosen]] / 2
+    return [_nearest(offsets, size) for offsets in np.abs(along[chosen] - middles[:, None])]
 
 
 def _nearest(distances: Floats, size: int) -> Bools:

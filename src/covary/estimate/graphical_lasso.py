@@ -19,6 +19,7 @@ from covary.estimate.shrinkage import shrunk_moments
 from covary.estimate.summary import complete_moments, summarize
 from covary.forms.limits import require_dense
 from covary.gaussian import Gaussian
+from covary.gaussian.arguments import require_amount
 from covary.moments import Moments
 from covary.progress import track
 from covary.tables import Table, as_table
@@ -149,7 +150,8 @@ class _Source:
     def __init__(self, data: Data, weights: Any, standardize: bool, tolerance: float) -> None:
         if not (isinstance(tolerance, Real) and tolerance > 0):
             raise ParameterError(f"the tolerance is {tolerance!r}; it must be positive")
-        self._standardize, self._tolerance = standardize, tolerance
+        self._standardize: bool = standardize
+        self._tolerance: float = float(tolerance)
         self._gappy: Table | None = None  # The rows, if they have gaps.
         if not isinstance(data, Gaussian | Moments):
             table = as_table(data, weights)
@@ -216,6 +218,5 @@ class _Source:
 
 
 def _checked(penalty: Any) -> float:
-    if not isinstance(penalty, Real) or not 0 <= float(penalty) < math.inf:
-        raise ParameterError(f"the penalty is {penalty!r}; give a number that is not negative")
+    require_amount(penalty, "the penalty")
     return float(penalty)

@@ -71,7 +71,7 @@ class Problem:
             reach = math.sqrt(penalty) / self.units * (1 if seen is None else seen[self.varying])
             return solve(self.corr, reach, tolerance, start)
         form = Dense.from_cov(self.corr)
-        names = [self.columns[j] for j in np.flatnonzero(self.varying)]
+        names = [self.columns[j] for j in np.flatnonzero(self.varying).tolist()]
         require_full_rank(form, names, "precision without a penalty")
         return Solution(sparse.csr_array(form.precision()), self.corr, 0.0)
 

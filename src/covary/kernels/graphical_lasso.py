@@ -18,6 +18,7 @@ Sparse = tuple[Ints, Ints, Floats]
 # Writing a column of W touches every row, so rows are mirrored into columns this many at a time.
 _PANEL = 16
 _FEWEST_ADDED = 8
+_MOST_ROUNDS = 50
 
 
 @helper
@@ -43,8 +44,10 @@ def _newton_step(gram: Floats, slack: Floats, penalty: Floats, slopes: Floats) -
     """Solve exactly for the present signs, but stop where a slope hits zero. True if none did."""
     support, size = np.empty(len(gram), np.int64), 0
     for a in range(len(gram)):
-        support[size] = a
-        size += slopes[a] != 0
+        if slopes[a] != 0:
+            support[size] = a
+            size += 1
+    # Cholesky, with the reciprocals on its diagonal, and forward substitution in the same loop.
     root, step = np.empty((size, size)), np.empty(size)
     for i in range(size):
         a = support[i]
@@ -59,7 +62,7 @@ def _newton_step(gram: Floats, slack: Floats, penalty: Floats, slopes: Floats) -
         for k in range(i):
             rest -= root[i, k] * step[k]
         step[i] = rest * root[i, i]
-    length, blocking = 1.0, -1
+    length, blocking = 1.0, -1  # Back substitution, watching for the first slope to hit zero.
     for i in range(size - 1, -1, -1):
         step[i] *= root[i, i]
         for k in range(i):
@@ -88,7 +91,7 @@ def _lasso(
 ) -> None:
     """Regress a column on the `active` ones, starting from `slopes`."""
     size = len(active)
-    width = -(-size // LANES) * LANES
+    width = (size + LANES - 1) // LANES * LANES
     gram, slack, penalty = np.empty((size, width)), np.empty(width), np.empty(size)
     for a in range(size):
         row, fitted = active[a], 0.0
@@ -98,7 +101,7 @@ def _lasso(
         for b in range(size, width):
             gram[a, b] = slack[b] = 0.0
         slack[a], penalty[a] = sample[column, row] - fitted, reach[column] * reach[row]
-    for _ in range(50):
+    for _ in range(_MOST_ROUNDS):
         # Passes crawl on collinear columns, so they get only as long as a factorisation takes.
         for _ in range(8 + size // 4):
             if _coordinate_pass(gram, slack, penalty, slopes) <= tolerance:
@@ -109,7 +112,7 @@ def _lasso(
 
 @helper
 def _combine(matrix: Floats, rows: Ints, factors: Floats, out: Floats) -> None:
-    """out = factors @ matrix[rows]"""
+    """out = factors @ matrix[rows], four rows at a time so that `out` is seldom written."""
     for i in range(len(out)):
         out[i] = 0.0
     last = len(rows) - 1
@@ -122,6 +125,15 @@ def _combine(matrix: Floats, rows: Ints, factors: Floats, out: Floats) -> None:
         z = factors[a + 3] if a + 3 <= last else 0.0
         for i in range(len(out)):
             out[i] += w * p[i] + x * q[i] + y * r[i] + z * s[i]
+
+
+@helper
+def _drop_zeros(active: Ints, slopes: Floats, size: int) -> int:
+    kept = 0
+    for a in range(size):
+        active[kept], slopes[kept] = active[a], slopes[a]
+        kept += slopes[a] != 0
+    return kept
 
 
 @helper
@@ -145,6 +157,42 @@ def _admit(excess: Floats, active: Ints, slopes: Floats, size: int, tolerance: f
     return end
 
 
+@helper
+def _move(
+    row: Floats,
+    fitted: Floats,
+    target: Floats,
+    reach: Floats,
+    own: float,
+    overshoot: float,
+    slack: float,
+) -> float:
+    """Move a row of W to its fit, and past it if its bounds allow. Returns the squared change."""
+    change, broken = 0.0, 0
+    for i in range(len(row)):
+        step = fitted[i] - row[i]
+        change += step * step
+        row[i] = fitted[i] + overshoot * step
+        broken += abs(target[i] - row[i]) - own * reach[i] > slack
+    if broken:
+        for i in range(len(row)):
+            row[i] = fitted[i]
+    return change
+
+
+@helper
+def _mirror(model: Floats, row: int) -> None:
+    """Copy a new row into its column: at once within its panel, and fully when the panel ends."""
+    panel = row - row % _PANEL
+    end = min(panel + _PANEL, len(model))
+    for p in range(panel, end):
+        model[p, row] = model[row, p]
+    if row + 1 == end:
+        for i in range(len(model)):
+            for p in range(panel, end):
+                model[i, np.uint64(p)] = model[np.uint64(p), i]
+
+
 @kernel
 def sweep(
     sample: Floats,
@@ -162,24 +210,21 @@ def sweep(
     optimum by the share `overshoot` < 1 if its bounds allow, which still raises the determinant.
     """
     dim = len(sample)
+    old_starts, old_columns, old_slopes = old
+    starts, all_columns, all_slopes = new
     fitted, excess = np.empty(dim), np.empty(dim)
-    change = 0.0
+    change, slack = 0.0, 3 * tolerance + 1e-13
     for j in range(dim):
-        own, panel = reach[j], j - j % _PANEL
-        panel_end = min(panel + _PANEL, dim)
-        active, slopes = new[1][new[0][j] :], new[2][new[0][j] :]
-        size = old[0][j + 1] - old[0][j]
+        own, active, slopes = reach[j], all_columns[starts[j] :], all_slopes[starts[j] :]
+        size = old_starts[j + 1] - old_starts[j]
         for a in range(size):
-            active[a], slopes[a] = old[1][old[0][j] + a], old[2][old[0][j] + a]
+            active[a], slopes[a] = old_columns[old_starts[j] + a], old_slopes[old_starts[j] + a]
         while True:
-            for a in range(size):
-                for p in range(panel, j):
+            for a in range(size):  # The rows about to be read cannot wait for the panel's end.
+                for p in range(j - j % _PANEL, j):
                     model[active[a], p] = model[p, active[a]]
             _lasso(sample, model, reach, j, active[:size], slopes, tolerance)
-            kept = 0
-            for a in range(size):
-                active[kept], slopes[kept] = active[a], slopes[a]
-                kept += slopes[a] != 0
+            kept = _drop_zeros(active, slopes, size)
             _combine(model, active[:kept], slopes, fitted)
             fitted[j] = 1.0
             broken = 0
@@ -189,25 +234,13 @@ def sweep(
             size = _admit(excess, active, slopes, kept, tolerance) if broken else kept
             if size == kept:
                 break
-        new[0][j + 1] = new[0][j] + size
+        starts[j + 1] = starts[j] + size
         unexplained = 1.0
         for a in range(size):
             unexplained -= slopes[a] * fitted[active[a]]
         diagonal[j] = 1 / unexplained
-        broken = 0
-        for i in range(dim):
-            step = fitted[i] - model[j, i]
-            change += step**2
-            model[j, i] = fitted[i] + overshoot * step
-            broken += abs(sample[j, i] - model[j, i]) - own * reach[i] > 3 * tolerance + 1e-13
-        for i in range(dim if broken else 0):
-            model[j, i] = fitted[i]
-        for p in range(panel, panel_end):
-            model[p, j] = model[j, p]
-        if j + 1 == panel_end:
-            for i in range(dim):
-                for p in range(panel, panel_end):
-                    model[i, np.uint64(p)] = model[np.uint64(p), i]
+        change += _move(model[j], fitted, sample[j], reach, own, overshoot, slack)
+        _mirror(model, j)
     return change
 
 
@@ -231,7 +264,7 @@ def squared_residual(sample: Floats, model: Floats, reach: Floats, precision: Sp
         _combine(model, columns[starts[j] : starts[j + 1]], values[starts[j] :], product)
         product[j] -= 1.0
         for i in range(dim):
-            total += product[i] ** 2
+            total += product[i] * product[i]
     return total
 
 

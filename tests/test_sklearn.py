@@ -4,6 +4,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from joblib import parallel_config
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import covariance, decomposition, discriminant_analysis, linear_model, naive_bayes
 from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
@@ -149,6 +150,7 @@ def test_weights_and_smoothing_equal_those_of_naive_bayes(X, rng):
     assert_same(mine, theirs, "theta_ var_ class_prior_")
 
 
+@pytest.mark.filterwarnings("ignore:Skipping features")
 def test_the_imputer_takes_codes_bounds_and_indicators_and_drops_empty_columns(X):
     X[:50, 0] = X[:, 2] = -99
     options = {"missing_values": -99, "min_value": 0, "add_indicator": True}
@@ -188,7 +190,9 @@ def test_a_pipeline_in_a_parallel_grid_search_with_frames(X, rng):
     frame = pd.DataFrame(X, columns=list("abcde")).mask(rng.random(X.shape) < 0.02)
     pipeline = make_pipeline(ours.Imputer(), ours.PCA(), ours.GaussianClassifier())
     pipeline.set_output(transform="pandas")
-    search = GridSearchCV(pipeline, {"pca__n_components": [1, 4]}, cv=2, n_jobs=2).fit(frame, y)
+    search = GridSearchCV(pipeline, {"pca__n_components": [1, 4]}, cv=2, n_jobs=2)
+    with parallel_config("multiprocessing"):  # Forked processes need not import everything again.
+        search.fit(frame, y)
     assert search.best_params_ == {"pca__n_components": 4} and search.best_score_ > 0.85
     assert list(search.best_estimator_[:2].transform(frame)) == ["pca0", "pca1", "pca2", "pca3"]
 

@@ -1,5 +1,7 @@
+import multiprocessing.forkserver
 import os
 import signal
+from itertools import count
 
 import dask
 import dask.array as da
@@ -24,8 +26,14 @@ UNEVEN = (0, 700, 1, 0, 2, 297, 500, 0)
 @pytest.fixture(scope="module")
 def cluster():
     options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    # Workers are forked from a server that has made the slow imports once.
+    multiprocessing.set_forkserver_preload(
+        ["covary.tables.distributed", "covary.estimate.fit", "pandas"]
+    )
+    multiprocessing.forkserver.ensure_running()
+    settings = {"scheduler.work-stealing": False, "worker.multiprocessing-method": "forkserver"}
     with (
-        dask.config.set({"distributed.scheduler.work-stealing": False}),
+        dask.config.set({f"distributed.{name}": value for name, value in settings.items()}),
         LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **options) as cluster,
     ):
         yield cluster
@@ -115,29 +123,48 @@ def test_the_commands_take_a_scheduler(cluster, frame, tmp_path, capsys):
     frame.to_csv(path := tmp_path / "rooms.csv")
     remote = ["--scheduler", cluster.scheduler_address]
     tasks = cluster.scheduler.n_tasks
-    assert run(["fit", str(path), "-o", str(tmp_path / "model"), *remote]) == 0
-    assert cluster.scheduler.n_tasks > tasks
-    assert_allclose(covary.load(tmp_path / "model").cov, covary.fit(frame).cov)
     assert run(["fill", str(path), "-o", str(tmp_path / "out.parquet"), *remote]) == 0
+    assert cluster.scheduler.n_tasks > tasks
     written = pl.read_parquet(tmp_path / "out.parquet")
     assert_allclose(written[list("abcd")], covary.fill(frame).values[list("abcd")])
     assert set(written["site"]) == {"north"}
 
 
-def test_a_worker_killed_during_em_changes_nothing(client, values, monkeypatch):
-    expected, reduce, passes, killed = covary.fit(uneven(values)), DaskTable.reduce, [], []
+@pytest.fixture
+def killed(client, monkeypatch):
+    """The fullest worker is killed before the fourth pass over rows that workers keep."""
+    reduce, passes, victims = DaskTable.reduce, count(1), []
 
     def reduce_after_killing(table, *arguments, **options):
-        passes.extend([] if table.lazy else [table])  # EM's steps pass over a table of their own.
-        if len(passes) == 3:
+        if not table.lazy and next(passes) == 4:  # EM's steps pass over a table of their own.
             holder = max(client.has_what().items(), key=lambda held: len(held[1]))[0]
-            killed.append(client.run(os.getpid, workers=[holder])[holder])
-            os.kill(killed[0], signal.SIGKILL)
+            victims.append(client.run(os.getpid, workers=[holder])[holder])
+            os.kill(victims[0], signal.SIGKILL)
         return reduce(table, *arguments, **options)
 
     monkeypatch.setattr(DaskTable, "reduce", reduce_after_killing)
-    assert_array_equal(covary.fit(uneven(values)).cov, expected.cov)
+    return victims
+
+
+def test_a_worker_killed_during_em_changes_nothing(killed, values):
+    survived = covary.fit(uneven(values))
     assert len(killed) == 1
+    assert_array_equal(survived.cov, covary.fit(uneven(values)).cov)
+
+
+def test_a_command_sends_its_rows_again_when_their_worker_dies(killed, cluster, frame, tmp_path):
+    frame.to_csv(path := tmp_path / "rooms.csv")
+    model = tmp_path / "model"
+    assert run(["fit", str(path), "-o", str(model), "--scheduler", cluster.scheduler_address]) == 0
+    assert len(killed) == 1
+    assert_allclose(covary.load(model).cov, covary.fit(frame).cov)
+
+
+def test_columns_without_gaps_keep_their_types(frame):
+    frame = frame.assign(serial=2**60 + np.arange(1500) ** 3, on=frame["a"] > 0)
+    for parts in (dd.from_pandas(frame, npartitions=2), [frame[:700], frame[700:]]):
+        (filled,) = dask.compute(covary.fill(parts).values)
+        pd.testing.assert_frame_equal(filled[["serial", "on"]], frame[["serial", "on"]])
 
 
 @pytest.mark.parametrize("overlap", [(0, 0), (2, 0), (1, 3), (800, 400)])
@@ -162,6 +189,8 @@ def test_local_schedulers_unknown_lengths_and_single_columns(values, frame, sche
         )
         column = covary.fit(dd.from_pandas(frame, npartitions=3)["b"])
         assert column.columns == ("b",) and column.mean == pytest.approx(frame["b"].mean())
+        series = dd.from_pandas(frame, npartitions=3)["b"]
+        assert_allclose(column.logpdf(series), column.logpdf(frame["b"]))
         assert_allclose(covary.fill(rows[:, 1]).values, covary.fill(values[:, 1]).values)
         gaussian = covary.fit(values)
         assert gaussian.logpdf(rows[5]) == gaussian.logpdf(values[5])

@@ -3,7 +3,6 @@
 import functools
 import inspect
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -107,12 +106,13 @@ def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def with_options(**arguments: Any) -> None:
         reader = Reader(**{name: arguments.pop(name) for name in options})
-        with ExitStack() as stack:
-            if reader.scheduler is not None:
-                from covary.tables.distributed import connect
+        job = functools.partial(command, reader=reader, **arguments)
+        if reader.scheduler is None:
+            return job()
+        from covary.tables.distributed import run_on
 
-                stack.enter_context(connect(reader.scheduler))
-            command(reader=reader, **arguments)
+        piped = "-" in map(str, arguments.values())
+        return run_on(reader.scheduler, job, repeatable=not piped)
 
     with_options.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     with_options.__annotations__ = {each.name: each.annotation for each in parameters}

@@ -80,13 +80,11 @@ def fill(data: Data, *, out: FilePath | None = None, cells_out: FilePath | None 
             cells_of, overlap = cells.within, (0, 0)
         if cells_out is not None:
             _write_cells(table.map(cells_of, overlap), table, cells_out)
-        values = table.rebuild(partial(_painted, cells_of, "value"), out=out, overlap=overlap)
+        rebuild = partial(table.rebuild, overlap=overlap, changed=np.flatnonzero(survey.gaps))
+        values = rebuild(partial(_painted, cells_of, "value"), out=out)
     if out is not None:
         return Filled(None, None, None, None, filler.accuracy)
-    lower, upper = (
-        table.rebuild(partial(_painted, cells_of, bound), overlap=overlap)
-        for bound in ("lower", "upper")
-    )
+    lower, upper = (rebuild(partial(_painted, cells_of, bound)) for bound in ("lower", "upper"))
     mask = table.per_row(lambda block: np.isnan(block.values))
     return Filled(values, lower, upper, mask, filler.accuracy)
 

@@ -15,6 +15,8 @@ LEAST_VARIANCE = 1e-9
 """Of a standardised column given the others: what an exact dependence is rounded up to."""
 SAME_ROW_WEIGHT = 0.04
 """One-step errors add up over a long gap, so each row is also drawn weakly to the same-row fit."""
+HARMLESS_GROWTH = 1e-4
+"""For each row."""
 CALM_CELLS = 4
 """Imaginary readings of ordinary size, which steady the turbulence where real ones are few."""
 
@@ -116,6 +118,9 @@ def _damped(matrix: Floats) -> Floats:
     for squarings in range(20):
         norm = np.linalg.norm(power) + 1e-300
         log_radius += math.log(norm) / 2**squarings
-        power = (power / norm) @ (power / norm)
+        if log_radius <= HARMLESS_GROWTH:  # It is an upper bound, which only falls.
+            return matrix
+        power /= norm
+        power = power @ power
     ages = np.arange(size)[::-1] // dim
-    return matrix * np.exp(-ages * log_radius) if log_radius > 1e-4 else matrix
+    return np.asarray(matrix * np.exp(-ages * log_radius))

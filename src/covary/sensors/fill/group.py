@@ -1,6 +1,6 @@
 """Columns that are filled from each other."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import chain, pairwise
 from typing import Any, Self
@@ -50,7 +50,9 @@ class Group:
         masks = hidings(np.isnan(values), tested, lags > 0, min(trials, MOST_TRIALS))
         (model, staleness), *outcomes = thread_map(job, chain([None], masks))
         trial = Trial.joined(outcomes)
-        return cls(model, floor, staleness, Calibration.fit(trial, dim), Tallies.of(trial, dim))
+        uses: list[Callable[[Trial, int], Any]] = [Calibration.fit, Tallies.of]
+        calibration, tallies = thread_map(lambda use: use(trial, dim), uses)
+        return cls(model, floor, staleness, calibration, tallies)
 
     def fill(
         self, values: Floats, breaks: Bools, own: slice

@@ -92,7 +92,9 @@ class Trial(NamedTuple):
         )
 
     @classmethod
-    def joined(cls, trials: "list[Trial]") -> Self:
+    def joined(cls, trials: list[Self]) -> Self:
+        if len(trials) == 1:
+            return trials[0]
         guesses, *rest = zip(*trials, strict=True)
         fields = map(np.concatenate, zip(*guesses, strict=True))
         return cls(Guesses(*fields), *map(np.concatenate, rest))

@@ -81,3 +81,13 @@ def test_a_bias_in_a_sixth_of_the_rows_is_not_taken_for_skew(rng):
     order = rng.permutation(3000)
     alarm = Monitor.fit(values[order], robust=True).check(values).alarm
     assert alarm[:500].mean() > 0.9
+
+
+@pytest.mark.parametrize("start", [0, 1500])
+def test_a_drift_over_most_of_a_table_does_not_hide_but_a_shared_trend_is_no_fault(rng, start):
+    values = 0.9 * slow_noise(rng, 3000, 1) + 0.4 * slow_noise(rng, 3000, 5)
+    ramp = np.maximum(np.arange(3000) - start, 0) / (3000 - start)
+    shared = values + 2 * ramp[:, None]
+    assert not found(Monitor.fit(shared, robust=True).check(shared))
+    values[:, 3] -= 4 * ramp
+    assert set(found(Monitor.fit(values, robust=True).check(values))) == {("drift", (3,))}

@@ -58,24 +58,23 @@ def _news(result: "Check") -> list["Episode"]:
 
 
 def _follow(monitor: "Monitor", batches: Iterable[Any]) -> bool:
+    """Tell each episode when it begins and when it ends. Returns whether there was any."""
     result, found = None, False
-    told: dict[tuple[object, ...], dict[str, Any]] = {}
+    ongoing: dict[tuple[object, ...], dict[str, Any]] = {}
     for batch in batches:
         result = monitor.check(batch, after=result)
-        before, told = told, {}
+        told, ongoing = ongoing, {}
         for episode in _news(result):
             record = {"kind": "event"} | episode.record()
-            key = (
-                record["kind"],
-                episode.start_row,
-                () if record["kind"] == "event" else episode.sensors,
-            )
+            # An event's blame may change as it goes on, so only findings are known by sensor.
+            sensors = () if record["kind"] == "event" else episode.sensors
+            key = record["kind"], episode.start_row, sensors
             if episode.ongoing:
-                told[key] = record
-            if not (episode.ongoing and key in before):
+                ongoing[key] = record
+            if not (episode.ongoing and key in told):
                 output.show_json(record)
             found = True
-    for record in told.values():  # The stream is over, and so is whatever was going on in it.
+    for record in ongoing.values():  # The stream is over, and so is whatever went on in it.
         output.show_json(record | {"ongoing": False})
     return found
 

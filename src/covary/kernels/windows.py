@@ -41,7 +41,7 @@ def build_windows(
 ) -> None:
     """Lay the features of each of the last rows beside those of the rows before it, newest first.
 
-    No window joins rows more than `reach` apart in time. `sensors.windows` explains the rest.
+    No window joins rows more than `reach` apart in time. `sensors.features` explains the rest.
     """
     dim = len(columns)
     for n in range(len(windows)):

@@ -24,7 +24,7 @@ from covary.sensors.levels import sharing
 from covary.sensors.stream import DRIFT, MOVED_SEVERITY, Alarm, Extent, Run, Stream
 from covary.sensors.timeline import as_datetime
 from covary.tables.batches import NO_TIME
-from covary.typing import Bools, Floats, Name
+from covary.typing import Bools, Floats, Ints, Name
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -101,15 +101,12 @@ class Check:
         sensors, share, errors = blame(
             model.detector, window, model.levels.twins, model.typical, limit, alarm.leader
         )
-        # The errors of a column's changes add up, from the oldest, to the error of its level.
-        summed = np.where(np.isnan(errors), np.nan, np.nancumsum(errors[::-1], axis=0)[::-1])
-        errors = np.where(features.differenced[sensors], summed, errors) / features.gain[sensors]
-        worst_lags = np.where(np.isnan(errors), -1, np.abs(errors)).argmax(axis=0)
         columns = features.columns[sensors]
-        observed = values[-1 - worst_lags, columns]
-        expected = observed - errors[worst_lags, np.arange(len(sensors))]
+        lags, errors = _worst_errors(errors, features.differenced[sensors])
+        observed = values[-1 - lags, columns]
+        expected = observed - errors / features.gain[sensors]
 
-        extent, peak = alarm.extent, len(stamps) - 1 - (worst_lags[0] if sensors else 0)
+        extent, peak = alarm.extent, len(stamps) - 1 - (lags[0] if sensors else 0)
         if extent.start_row in stamps[peak + 1 :, POSITION]:  # The score was a row or two late.
             extent = extent._replace(
                 start_row=int(stamps[peak, POSITION]), start=stamps[peak, TIME]
@@ -170,6 +167,15 @@ class Check:
             "sensors": tuple(self.columns[j] for j in columns),
             "ongoing": ongoing,
         }
+
+
+def _worst_errors(errors: Floats, differenced: Bools) -> tuple[Ints, Floats]:
+    """For each sensor, the lag at which its level was most wrong, and by how much."""
+    # The errors of a column's changes add up, from the oldest, to the error of its level.
+    summed = np.where(np.isnan(errors), np.nan, np.nancumsum(errors[::-1], axis=0)[::-1])
+    errors = np.where(differenced, summed, errors)
+    lags = np.nan_to_num(np.abs(errors), nan=-1).argmax(axis=0)
+    return lags, errors[lags, np.arange(len(lags))]
 
 
 def _together(runs: list[Run]) -> list[list[Run]]:

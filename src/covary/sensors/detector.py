@@ -76,11 +76,8 @@ def filled(rows: Floats, mean: Floats, precision: Floats, spread: Floats = _NONE
     if not math.isnan(rows.sum()):
         return np.subtract(rows, mean, order="C")
     weights = read_only(np.ones(len(rows))) if spread.size else _NO_WEIGHTS
-    centred, logdets, counts = (
-        np.empty(rows.shape),
-        np.empty(len(rows)),
-        np.empty(len(rows), np.int64),
-    )
+    centred = np.empty(rows.shape)
+    logdets, counts = np.empty(len(rows)), np.empty(len(rows), np.int64)
     inputs = read_only(rows), read_only(mean), read_only(precision), weights
     fill_gaps(*inputs, centred, logdets, counts, spread, _NONE)
     if spread.size:

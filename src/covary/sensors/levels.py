@@ -70,13 +70,11 @@ class Levels:
     @cached_property
     def twins(self) -> list[Ints]:
         """The groups of columns that are duplicates or nearly so, if there are rows to tell."""
+        if self.sums[:, -1, -1].sum() < _FEWEST_TWIN_ROWS:
+            return []
         cov = self.moments(ridge=1e-12 - self.shrinkage)[1]
         linked = cov**2 > _TWIN_CORRELATION**2 * np.outer(cov.diagonal(), cov.diagonal())
-        return (
-            sharing(linked.argmax(axis=1))
-            if self.sums[:, -1, -1].sum() >= _FEWEST_TWIN_ROWS
-            else []
-        )
+        return sharing(linked.argmax(axis=1))
 
     def exact_copies(self, values: Floats) -> Ints:
         """For each column, the first of which it is a linear copy. That may be itself."""

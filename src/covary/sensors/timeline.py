@@ -196,7 +196,8 @@ def _centred(values: Floats) -> Floats:
 
 def _time_of(text: str, end: bool = False) -> int:
     whole_day = end and len(text) <= len("2024-01-08")
-    return microseconds(datetime.fromisoformat(text) + timedelta(whole_day)) - whole_day
+    moment = datetime.fromisoformat(text)
+    return microseconds(moment + timedelta(days=1)) - 1 if whole_day else microseconds(moment)
 
 
 class _TimedBatch(ArrayBatch):

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from covary.sensors.creep import without_creep
 from covary.sensors.detector import Detector
 from covary.sensors.drift import DriftLimits
 from covary.sensors.features import HISTORY, Features
@@ -20,6 +21,8 @@ def learn(habits: Habits, times: Ints, robust: bool) -> Model:
     """Learn from all the rows; or with `robust`, from those that are not faults."""
     resting = habits.resting[habits.varying]
     robust = robust and not resting.all()  # Columns at rest have no bulk to depart from.
+    if robust:
+        habits = without_creep(habits)
     present = np.asarray(~np.isnan(habits.values[:, habits.varying]).all(axis=1))
     steady, biased = steady_rows(habits) if robust else (present, ~present)
     trusted = steady = steady & present

@@ -252,3 +252,9 @@ def test_a_code_found_in_one_column_holds_in_a_wide_one(saved):
 
 def test_a_lone_code_is_mentioned(saved):
     assert "lone -9999 in 'x'" in str(covary.scan(saved(table(x=[20, -9999, 21, 19]))).summary)
+
+
+def test_durations_and_rain_beside_a_date_are_sensors(saved):
+    days = [f"2024-03-{1 + n // 2:02}" for n in range(8)]
+    assert covary.scan(saved(table(Date=days, Time=[150, 120, 141, 110] * 2))).columns == ("Time",)
+    assert covary.scan(saved(table(Date=days, hh=range(8), mm=[0.5, 2] * 4))).columns == ("mm",)

@@ -266,3 +266,11 @@ def test_a_folder_too_large_for_memory_reads_the_same(tmp_path, frame, monkeypat
     for held in (1, 1000, 2000):
         monkeypatch.setattr(cleaned, "MEMORY_BYTES", held)
         assert_frame_equal(covary.read(tmp_path), frame)
+
+
+def test_a_workbooks_numbers_are_told_from_text_with_thousands_points(tmp_path):
+    with xlsxwriter.Workbook(path := tmp_path / "book.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_column("A1", ["a", "14,25", 1.125, "2,5", "3,75"])
+        sheet.write_column("B1", ["b", "15.230", "9.121", "1.210,5", "1,5"])
+    assert covary.read(path).rows() == [(14.25, 15230), (1.125, 9121), (2.5, 1210.5), (3.75, 1.5)]

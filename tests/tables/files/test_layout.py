@@ -166,6 +166,7 @@ def test_totals_are_not_readings(saved):
     [
         (CLEAN.replace("1001", "ERR"), r"line 4: 'ERR' in column 'b'.*--missing 'ERR'"),
         ("a,b\nERR,1\n2,3\n4,5\n", r"line 2: 'ERR' in column 'a'"),
+        ("a,b,c\nfoo,1,2\nfoo,bar,baz\n" + BODY, r"line 2: 'foo' in column 'a'"),
         (CLEAN.replace("1001", "12x"), r"line 4: '12x'"),
         (CLEAN.replace("1001", "inf"), r"line 4: column 'b' is inf.*--missing inf"),
         ('a,note\n1,"x\ny"\n2,z\nERR,z\n', r"line 5: 'ERR'"),
@@ -243,6 +244,7 @@ def test_damaged_text_raises_only_our_errors(saved):
         ("test,a,b\nAlbumin,1.6,5.5\nUrea,1.8,8\nTotal protein,1.75,7.0\n", 3),
         ("a,b,note\n1.5,2,\n2.5,3,\n3.1,4.2,\n2.2,3.3,max\n", 4),
         ("hip,a,b\nTotal,1,2\nPartial,2,5\nTotal,4,1\nPartial,2,2\n", 4),
+        ("site,a,b\nx,1,5\ny,2,5\n,3,5\n", 3),
         ("grade,a,b\nGood,1,2\nAverage,2,5\nPoor,4,1\n", 3),
         ("site,a,b\nx,1,2\ny,2,5\nSubtotal,3,7\nz,4,1\nw,2,2\nSubtotal,6,3\nTotal,9,10\n", 4),
         ("site,a,b\nTotal,9,10\nx,1,2\ny,2,5\nz,4,1\nw,2,2\n", 4),

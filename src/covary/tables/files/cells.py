@@ -37,8 +37,7 @@ def kind_of(cell: str) -> Kind:
         return "gap"
     if len(cell) > _LONGEST_VALUE:
         return "word"
-    # <0.5 stands where a number would, so its row is one of readings.
-    if (unit := unit_of(cell.lstrip("<>≤≥ "))) == "":
+    if (unit := unit_of(cell)) == "":
         return "number"
     if dates.is_date(cell) or dates.is_clock(cell):
         return "time"

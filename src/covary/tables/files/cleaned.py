@@ -59,10 +59,14 @@ class Cleaned:
     def _keep(self, plan: Plan, parts: Iterable[Part]) -> None:
         self.plan, self.extents = plan, Extents(list(plan.numeric), plan.codes)
         self._store = _Store()
+        is_text = self._source.layout is not None
         for part in parts:
-            self.extents.add(frame := plan.clean(part), part)
+            frame = plan.clean(part)
+            if is_text:  # The parser leaves many short chunks, which every pass would join.
+                frame = frame.rechunk()
+            self.extents.add(frame, part)
             # The rest of a binary file is as quick to read again as a copy of it.
-            if self._source.layout is not None or not self._store.is_full:
+            if is_text or not self._store.is_full:
                 self._store.add(frame)
 
 
@@ -94,7 +98,7 @@ class _Store:
             weakref.finalize(self, self._file.close)
         start = self._file.tell()
         try:
-            frame.rechunk().write_ipc(self._file)
+            frame.write_ipc(self._file)
         except (OSError, pl.exceptions.PolarsError) as error:
             raise OSError(
                 f"cannot keep the parsed rows in {tempfile.gettempdir()} ({error}); "

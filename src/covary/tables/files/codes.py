@@ -51,10 +51,13 @@ def is_far(code: float, low: float, high: float) -> bool:
 def find_codes(
     ranges: Mapping[str, Range], frames: Frames, notes: list[str]
 ) -> dict[str, list[float]]:
-    """The values that repeat far outside the others. Only suspect extremes cost another pass."""
+    """The values that repeat far outside the others. Only suspect extremes cost another pass.
+
+    One that does not repeat is kept, and added to the `notes`.
+    """
     found: dict[str, list[float]] = defaultdict(list)
     repeats: Counter[float] = Counter()
-    lowest = {name: low for name, (low, _) in ranges.items()}
+    lowest = {name: low for name, (low, _) in ranges.items() if low <= _SURE_CODE}
     while suspects := {name: codes for name in ranges if (codes := _suspects(ranges[name]))}:
         counts: Counter[tuple[str, float]] = Counter()
         rest = dict.fromkeys(suspects, NO_RANGE)
@@ -72,11 +75,14 @@ def find_codes(
                 repeats[code] += counts[name, code]
     for name, low in lowest.items():
         # Once -999 is known to be this file's code, it is one in a column of wide range too.
-        if repeats[low] > 1 and low <= _SURE_CODE and is_usual(low) and low not in found[name]:
+        if repeats[low] > 1 and is_usual(low) and low not in found[name]:
             found[name].append(low)
-    for name, codes in found.items():
-        for code in (code for code in codes if repeats[code] == 1):
-            notes.append(f"Kept a lone {code:.10g} in {name!r}; if it is a gap, pass --missing.")
+    notes += [
+        f"Kept a lone {code:.10g} in {name!r}; if it is a gap, pass --missing."
+        for name in found
+        for code in found[name]
+        if repeats[code] == 1
+    ]
     return {name: [code for code in codes if repeats[code] > 1] for name, codes in found.items()}
 
 

@@ -44,14 +44,12 @@ class Extents:
         for name, (low, high) in self.ranges.items():
             values = frame.get_column(name)
             self.gaps[name] += values.null_count()
-            least: Any = values.min()
-            most: Any = values.nan_max()
-            if most is not None and math.isnan(most):
+            if not math.isfinite(values.sum()):
                 self.gaps[name] += int(values.is_nan().sum())
-                most = values.max()
+                self._refuse_infinity(values, part)
+            least: Any = values.min()
             if least is not None and not math.isnan(least):
-                if math.isinf(least) or math.isinf(most):
-                    self._refuse_infinity(values, part)
+                most: Any = values.max()
                 self.ranges[name] = min(least, low), max(most, high)  # NaN loses as the second.
 
     def _refuse_infinity(self, values: pl.Series, part: Part) -> None:

@@ -17,7 +17,9 @@ _UNIT_CELL = re.compile(
     rf"{UNIT.pattern}|[(\[].*[)\]]|[-=_ ]+|TS|RN|Avg|Smp|k?N"
     r"|(?i:units?|sec|seconds?|volts?|amps?|amperes?|watts?|ohms?|celsius|percent)"
 )
-_NO_READING = re.compile(r"(?i)err(or)?|bad|fail(ed)?|fault|offline|invalid|n\.?d\.?|bdl|<?lo[dq]")
+_NO_READING = re.compile(
+    r"(?i)err(or)?|bad|fail(ed)?|fault|offline|invalid|n\.?d\.?|bdl|<?lo[dq]|[<>] ?[\d.,]+"
+)
 
 
 def locate(
@@ -92,7 +94,8 @@ def _below_details(
 
     Settings have a word where the table has none, and the names follow them.
     """
-    if kinds[0] == "word":
+    named_already = any(filled(row) >= len(kinds) and not values(row) for row in rows[: sure[0]])
+    if kinds[0] == "word" or named_already:
         return sure[0]
     unlabelled = next((n for n in sure if kind_of(rows[n][0]) != "word"), 0)
     for number in reversed(range(sure[0], unlabelled)):
@@ -131,8 +134,8 @@ def _has_numbers_as_names(rows: Sequence[Row], kinds: Sequence[Kind]) -> bool:
         return True
     if len(names) < 3 or len(rest) < 10:
         return False
-    rising = _in_order(names) and float(names[0]) < float(names[1])
-    return rising or all(map(_stands_out, names, zip(*rest, strict=False)))
+    evenly_spaced = len({b - a for a, b in pairwise(map(float, names))}) == 1
+    return evenly_spaced or all(map(_stands_out, names, zip(*rest, strict=False)))
 
 
 def _in_order(row: Row) -> bool:

@@ -163,6 +163,8 @@ class TextTable:
         if any(_TOTAL.match(str(cell)) for cell in cells.row(row)):
             return True
         columns = list(self._against_those_above(cells, row, dropped))
+        if not columns:
+            return False
         return all(_is_sum(*each) or _is_near(each[0], each[1].mean()) for each in columns) or any(
             all(_is_near(value, statistic(above)) for value, above in columns)
             for statistic in _STATISTICS
@@ -180,7 +182,7 @@ class TextTable:
         for value, above in self._against_those_above(cells, row, dropped):
             if _is_sum(value, above):
                 sums += (above != 0).sum() >= fewest_terms
-            elif not _is_near(value, above.mean()):
+            elif above.count() < 3 or not _is_near(value, above.mean()):
                 return False
         return sums >= fewest_sums
 

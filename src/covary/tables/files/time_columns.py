@@ -34,8 +34,10 @@ _TIME_WORD = re.compile(
     r"(?<![a-z])(date|time|date.?time|time.?stamp|epoch|unix|ts|utc|datum|zeit|fecha|yyyymmdd\w*)"
     r"(?![a-z])"
 )
-# Hours run and seconds up are of the size of a spreadsheet's serials, so "time" must lead.
-_SERIAL_NAME = re.compile(r"date|datum|fecha|stamp|^(local.?|excel.?)?(time|zeit|utc|ts)\b")
+# Hours run and seconds up can be of the size of a spreadsheet's serials, and they rise too.
+_DURATION = re.compile(
+    r"\b(run|running|up|on|operating|operation|working|idle|elapsed|total|s|sec|ms|min|h|hours)\b"
+)
 _CLOCK_NAMES = ("time", "zeit")
 _SERIALS = (20_000, 80_000)  # 1954 to 2119
 _EPOCH_MICROSECONDS = (3e14, 5e15)  # 1979 to 2128
@@ -43,8 +45,11 @@ _EPOCH_MICROSECONDS = (3e14, 5e15)  # 1979 to 2128
 
 def may_be_time(name: str) -> bool:
     """Whether a column of numbers is named like the time, or like a part of it."""
-    words = re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower()
-    return bool(_TIME_WORD.search(words) or _calendar_field(name))
+    return bool(_TIME_WORD.search(_words(name)) or _calendar_field(name))
+
+
+def _words(name: str) -> str:
+    return re.sub("(?<=[a-z])(?=[A-Z])|_", " ", name).lower()
 
 
 def find_roles(examples: Mapping[str, pl.Series], asked: bool) -> tuple[dict[str, str], list[str]]:
@@ -56,7 +61,7 @@ def find_roles(examples: Mapping[str, pl.Series], asked: bool) -> tuple[dict[str
     if asked and len(roles) > 2 and "date" not in roles.values():
         roles = dict(zip(roles, _CALENDAR, strict=False))
     for before, name in pairwise(examples):
-        if (before.lower(), name.lower()) == ("hh", "mm"):
+        if (before.lower(), name.lower()) == ("hh", "mm") and _are_minutes(examples[name]):
             roles[name] = "minute"
     holder = {role: name for name, role in reversed(roles.items())}
     stamps = [role for role in _STAMPS if role in holder]
@@ -64,11 +69,7 @@ def find_roles(examples: Mapping[str, pl.Series], asked: bool) -> tuple[dict[str
     calendar = calendar if len(calendar) >= len(_DAY_FIELDS) else []
     day = stamps[:1] or calendar[:3]
     if day and (not stamps or _all_midnight(examples[holder[day[0]]], day[0])):
-        clocks = [role for role in ("clock", "day fraction") if role in holder]
-        # Whole numbers under "Time" may be a duration, unless they tell a day's rows apart.
-        if examples[holder[day[-1]]].is_duplicated().any():
-            clocks += [role for role in ("hhmm", "hour of day") if role in holder]
-        day += clocks[:1] or takewhile(holder.__contains__, ("hour", "minute", "second"))
+        day += _time_of_day(holder, days_repeat=examples[holder[day[-1]]].is_duplicated().any())
     used = {holder[role]: role for role in day}
     if asked and not used and len(roles) == 1:  # A time of day, or seconds since some start.
         used = {name: "clock" if role == "clock" else "epoch s" for name, role in roles.items()}
@@ -79,6 +80,15 @@ def find_roles(examples: Mapping[str, pl.Series], asked: bool) -> tuple[dict[str
         )
     repeats = [name for name, role in roles.items() if role in _STAMPS]
     return used, repeats + [holder[role] for role in calendar]
+
+
+def _time_of_day(roles: Collection[str | None], days_repeat: bool) -> list[str]:
+    """The roles that say when in the day a row is."""
+    clocks = ["clock", "day fraction"]
+    if days_repeat:  # Otherwise whole numbers under "Time" may be a duration.
+        clocks += ["hhmm", "hour of day"]
+    present = [role for role in clocks if role in roles]
+    return present[:1] or list(takewhile(roles.__contains__, ("hour", "minute", "second")))
 
 
 def time_name(roles: Mapping[str, str], taken: Collection[str]) -> str:
@@ -98,6 +108,11 @@ def is_zoned(values: pl.Series) -> bool:
 
 def _all_midnight(values: pl.Series, role: str) -> bool:
     return not (term(values, role, day_first=True) % dates.DAY != 0).any()
+
+
+def _are_minutes(values: pl.Series) -> bool:
+    numbers = as_numbers(values)
+    return _are_whole(numbers) and numbers.is_between(0, 59).all()
 
 
 def _calendar_field(name: str) -> str | None:
@@ -128,30 +143,52 @@ def _role_of_text(name: str, values: pl.Series) -> str | None:
 
 
 def _role_of_numbers(name: str, numbers: pl.Series, asked: bool) -> str | None:
+    if role := _calendar_field(name):
+        field = _CALENDAR[role]
+        fits = numbers.is_between(field.lowest, field.highest).all()
+        return role if fits and (role == "second" or _are_whole(numbers)) else None
+    if name.lower() in _CLOCK_NAMES and numbers.is_between(0, 2400).all():
+        return _clock_role(numbers)
+    # A response time can be as large as a date, but it does not keep rising.
+    plainly_named = re.fullmatch("date.?(time)?|time.?stamp|epoch", name.lower())
+    if not (asked or plainly_named or _share_falling(numbers) < 0.1):
+        return None
+    role = _stamp_role(numbers)
+    return None if role == "serial" and not asked and _DURATION.search(_words(name)) else role
+
+
+def _clock_role(numbers: pl.Series) -> str | None:
+    """Half past nine may be 0.396 or 930, and nine o'clock just 9."""
+    if (numbers <= 1).all():
+        return "day fraction"
+    # A clock falls only at midnight.
+    if not (_are_whole(numbers) and (numbers % 100 < 60).all()) or _share_falling(numbers) > 1 / 3:
+        return None
+    if (numbers >= 100).any():
+        return "hhmm"
+    return "hour of day" if numbers.max() in (23, 24) else None
+
+
+def _stamp_role(numbers: pl.Series) -> str | None:
     def within(low: float, high: float) -> bool:
         return numbers.is_between(low, high).all()
 
-    whole = (numbers.round() == numbers).all()
-    if role := _calendar_field(name):
-        field = _CALENDAR[role]
-        return role if (whole or role == "second") and within(field.lowest, field.highest) else None
-    if name.lower() in _CLOCK_NAMES and within(0, 1):
-        return "day fraction"
-    if name.lower() in _CLOCK_NAMES and whole and within(0, 2400) and (numbers % 100 < 60).all():
-        if not within(0, 99):
-            return "hhmm"
-        return "hour of day" if within(0, 24) and not within(0, 22) else None
-    # A response time can be as large as a date, but it does not keep rising.
-    rising = 10 * (numbers.diff() < 0).sum() < len(numbers)
-    if not (asked or rising or re.fullmatch("date.?(time)?|time.?stamp|epoch", name.lower())):
-        return None
     # 20240131, perhaps followed by the hour, minute and second; or a Unix time in the 2030s.
-    if whole and any(within(1900 * 10**digits, 2100 * 10**digits) for digits in (4, 6, 8, 10)):
-        dates_among_them = term(numbers, "digits", day_first=False).count()
-        if dates_among_them > 0.9 * len(numbers):
+    led_by_year = any(within(1900 * 10**digits, 2100 * 10**digits) for digits in (4, 6, 8, 10))
+    if led_by_year and _are_whole(numbers):
+        real_dates = term(numbers, "digits", day_first=False).count()
+        if real_dates > 0.9 * len(numbers):
             return "digits"
-    if within(*_SERIALS) and (asked or _SERIAL_NAME.search(name.lower())):
+    if within(*_SERIALS):
         return "serial"
     earliest, latest = _EPOCH_MICROSECONDS
     units = (role for role, unit in EPOCH_UNITS.items() if within(earliest / unit, latest / unit))
     return next(units, None)
+
+
+def _are_whole(numbers: pl.Series) -> bool:
+    return (numbers.round() == numbers).all()
+
+
+def _share_falling(numbers: pl.Series) -> float:
+    return int((numbers.diff() < 0).sum()) / len(numbers)

@@ -29,7 +29,7 @@ def sheet_as_text(path: Path, name: str, wanted: str | int | None, notes: list[s
             known = numbered | {title.casefold(): title for title in titles}
             if not (title := known.get(str(wanted).casefold(), "")):
                 raise FileError(f"{name} has no sheet {wanted!r}; its sheets are {listed(titles)}")
-        text, numbers = _load(book, title, "string"), _load(book, title, "float")
+        cells = _cells(book, title)
     except (FileError, LimitError, MemoryError):
         raise
     except Exception as error:  # Damage can surface anywhere, from zlib to the XML parser.
@@ -37,15 +37,26 @@ def sheet_as_text(path: Path, name: str, wanted: str | int | None, notes: list[s
             f"{name} is not an xlsx workbook, or is damaged ({str(error).splitlines()[:1]}); "
             "unpack it or save it again"
         ) from error
-    # As text, numbers come rounded to nine decimals.
-    cells = text.select(
-        pl.when(pl.col(column.name).str.contains(r"^-?(?:0|[1-9]\d*)(?:\.\d+)?$"))
-        .then(as_text(pl.lit(column), column.dtype))
-        .otherwise(pl.col(column.name).str.replace_all(r"[\r\n]+", " "))
-        .alias(column.name)
-        for column in numbers
-    )
     return cells.write_csv(include_header=False).encode() if cells.width else b""
+
+
+def _cells(book: fastexcel.ExcelReader, title: str) -> pl.DataFrame:
+    """Text as it was typed, and numbers in full: loaded as text, they have nine decimals."""
+    text, numbers = _load(book, title, "string"), _load(book, title, "float")
+    has_commas = any(column.str.contains(r"^-?[\d.]+,\d+$").any() for column in text)
+    flags = _load(book, title, "boolean") if has_commas else None  # Null where a cell is text.
+    cells = []
+    for column in numbers:
+        typed = pl.col(column.name)
+        is_number = typed.str.contains(r"^-?(?:0|[1-9]\d*)(?:\.\d*[1-9])?$")
+        number = as_text(pl.lit(column), column.dtype)
+        if flags is not None:
+            # Beside decimal commas, the text 1.125 is in the thousands, but the number is not.
+            is_number &= pl.lit(flags[column.name]).is_not_null()
+            number = number.str.replace(r"\.\d{3}$", "${0}0")
+        one_line = typed.str.replace_all(r"[\r\n]+", " ")
+        cells.append(pl.when(is_number).then(number).otherwise(one_line).alias(column.name))
+    return text.select(cells)
 
 
 def _load(book: fastexcel.ExcelReader, title: str, kind: "fastexcel.DType") -> pl.DataFrame:

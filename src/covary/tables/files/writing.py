@@ -108,8 +108,8 @@ def _text(frames: Iterable[pl.DataFrame], file: Any, suffix: str, like: DataFile
         step = max(_CELLS_AT_ONCE // max(frame.width, 1), 1)
         for start in range(0, len(frame), step):
             rows, cells = frame[start : start + step], []
-            for name, kind in rows.schema.items():
-                column = pl.nth(len(cells))
+            for position, (name, kind) in enumerate(rows.schema.items()):
+                column = pl.nth(position)
                 if name in originals:  # Only the changed numbers need spelling.
                     kept = pl.lit(originals[name][start : start + step])
                     fresh = _cells(pl.when(kept.is_null()).then(column), name, kind, decimal)

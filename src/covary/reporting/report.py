@@ -49,7 +49,7 @@ class Report:
 
 def report(
     data: Data,
-    path: FilePath = "report.html",
+    out: FilePath = "report.html",
     *,
     normal: Data = None,
     false_alarm: float = 0.01,
@@ -59,7 +59,7 @@ def report(
 
     Args:
         data: Any table.
-        path: The page to write.
+        out: The page to write.
         normal: Rows known to be normal: another table, or a period of this one, such as
             "2024-01-08..2024-02-04" or, in rows from 1, "1..400". Without it, what is normal is
             learnt from `data` by a fit that its faults cannot pull.
@@ -67,8 +67,8 @@ def report(
         title: The page's heading. By default, the file's name.
     """
     for source in (data, normal):
-        if isinstance(source, str | PathLike) and Path(source).resolve() == Path(path).resolve():
-            raise DataError(f"{path} is also the input; write the page elsewhere")
+        if isinstance(source, str | PathLike) and Path(source).resolve() == Path(out).resolve():
+            raise DataError(f"{out} is also the input; write the page elsewhere")
     analysis = Analysis.of(as_table(data), normal, false_alarm)
     table, headline = analysis.table, _headline(analysis)
     sections = [
@@ -87,7 +87,7 @@ def report(
         facts |= section.facts
     points = tuple((topic, text) for topic, text in verdict.items() if text)
     write_template(
-        path,
+        out,
         "reporting/report.html",
         title=title or file_name(table) or "Sensor report",
         extent=_extent(analysis),
@@ -95,7 +95,7 @@ def report(
         verdict=points,
         sections=sections,
     )
-    return Report(Path(path), headline, points, analysis.monitor, analysis.result, facts)
+    return Report(Path(out), headline, points, analysis.monitor, analysis.result, facts)
 
 
 def _optional(heading: str, build: Callable[[Analysis], Section], analysis: Analysis) -> Section:

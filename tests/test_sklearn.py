@@ -143,6 +143,14 @@ def test_reg_param_mixes_in_the_identity(X, share):
     assert_allclose(mine.means_, theirs.means_)
 
 
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_shared_covariance_gives_the_linear_rule(X, classes):
+    y = np.digitize(X[:, 0], [0, 1][: classes - 1])
+    mine = ours.GaussianClassifier(covariance_type="shared", shrinkage=0).fit(X, y)
+    theirs = discriminant_analysis.LinearDiscriminantAnalysis("lsqr").fit(X, y)
+    assert_same(mine, theirs, "coef_ intercept_ covariance_")
+
+
 def test_weights_and_smoothing_equal_those_of_naive_bayes(X, rng):
     y, weights = X[:, 0] > 0, rng.random(400)
     mine = ours.GaussianClassifier(covariance_type="diagonal", var_smoothing=0.1).fit(X, y, weights)

@@ -47,12 +47,29 @@ def rmse(fills: np.ndarray, truth: np.ndarray, table: np.ndarray, unit: np.ndarr
     return float(np.sqrt(np.nanmean(((fills - truth) / unit)[np.isnan(table)] ** 2)))
 
 
+def coverage(filled, truth: np.ndarray) -> float:
+    covered = (filled.lower <= truth) & (truth <= filled.upper)
+    return covered[filled.mask & ~np.isnan(truth)].mean()
+
+
 def measure(name: str, shape: str, seed: int) -> list[float]:
     truth, table, unit = gappy(name, shape, seed)
-    filled, hidden = covary.fill(table), np.isnan(table) & ~np.isnan(truth)
+    filled = covary.fill(table)
     fills = filled.values, numbers(pl.DataFrame(table).fill_nan(None)), iterative_imputer(table)
-    covered = (filled.lower <= truth) & (truth <= filled.upper)
-    return [*(rmse(each, truth, table, unit) for each in fills), covered[hidden].mean()]
+    return [*(rmse(each, truth, table, unit) for each in fills), coverage(filled, truth)]
+
+
+def dead_sensors(name: str, alive: float) -> list[float]:
+    """Each column in turn stops after a share of the rows: the mean error in sd, and coverages."""
+    truth, _, _ = gappy(name, "outage", seed=0)
+    errors, coverages = [], []
+    for column in range(truth.shape[1]):
+        table = truth.copy()
+        table[int(alive * len(table)) :, column] = np.nan
+        filled = covary.fill(table)
+        errors.append(rmse(filled.values, truth, table, np.nanstd(truth, axis=0)))
+        coverages.append(coverage(filled, truth))
+    return [np.mean(errors), np.mean(coverages), np.median(coverages), min(coverages)]
 
 
 def main() -> None:
@@ -60,10 +77,16 @@ def main() -> None:
     print("|---|---|---|---|---|---|---|")
     for name in ("PM", "House"):
         for shape in SHAPES:
-            *errors, coverage = np.transpose([measure(name, shape, seed) for seed in range(SEEDS)])
+            *errors, covered = np.transpose([measure(name, shape, seed) for seed in range(SEEDS)])
             wins = np.sum(errors[0] < np.minimum(*errors[1:]))
             print(
                 f"| {name} | {shape} | {' | '.join(f'{error.mean():#.3g}' for error in errors)} "
                 f"| {wins} of {SEEDS} "
-                f"| {coverage.mean():.1%} ({coverage.min():.1%} to {coverage.max():.1%}) |"
+                f"| {covered.mean():.1%} ({covered.min():.1%} to {covered.max():.1%}) |"
             )
+    print("\n| Data | Rows before the sensor stops | RMSE in sd | Mean coverage | Median | Least |")
+    print("|---|---|---|---|---|---|")
+    for name in ("PM", "House"):
+        for alive in (0.1, 0.6):
+            error, *shares = dead_sensors(name, alive)
+            print(f"| {name} | {alive:.0%} | {error:.2f} |", *(f"{each:.0%} |" for each in shares))

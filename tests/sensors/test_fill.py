@@ -13,7 +13,9 @@ from covary.cli import run
 from covary.errors import DataError
 from covary.sensors.fill import fill_accuracy, sample
 from covary.sensors.fill.autoregression import Autoregression
+from covary.sensors.fill.calibration import Calibration
 from covary.sensors.fill.series import Lines, Series
+from covary.sensors.fill.trial import Guesses, Trial
 from covary.tables import cutting
 
 
@@ -195,7 +197,17 @@ def test_a_lone_column_with_a_slow_level_does_not_lose_to_interpolation(rng):
     level, noise = rng.normal(size=(2, 20_000, 1))
     truth = 0.05 * level.cumsum(axis=0) + lfilter([0.3], [1, -0.7], noise, axis=0)
     table = holes(rng, truth, 0.15, 100)
-    assert rmse(covary.fill(table).values, truth, table) < 1.05 * rmse(lines(table), truth, table)
+    assert rmse(covary.fill(table).values, truth, table) < rmse(lines(table), truth, table)
+
+
+def test_fills_move_towards_the_line_only_where_it_did_better(rng):
+    column, (pull, noise) = np.arange(9000) % 3, rng.normal(size=(2, 9000))
+    zeros, runs = np.zeros(9000, int), np.ones(9000, bool)
+    guesses = Guesses(0.0 * zeros, 1.0 + zeros, pull, column, zeros, zeros, zeros)
+    truth = np.array([-1, 0.5, 2])[column] * pull + 0.1 * noise
+    trial = Trial(guesses, np.arange(9000), truth, pull, runs, runs)
+    fills, _ = Calibration.fit(trial, 3).apply(guesses)
+    assert_allclose(fills, np.array([0, 0.5, 1])[column] * pull, rtol=0.02)
 
 
 @pytest.mark.parametrize("last", [600, 4800, 6400])

@@ -14,6 +14,7 @@ from covary.kernels.simd import LANES, VECTOR_BYTES, load, multiply_add, splat, 
 from covary.typing import Bools, Floats, Ints
 
 _SLOTS = 1021
+"""Of the hash table in which clusters of gaps look for an earlier one of their shape."""
 u = np.uint64
 
 
@@ -49,8 +50,9 @@ def condition_gaps(
             for k in range(size):
                 total += precisions[level, line, u(k)] * cells[u(row * dim + k)]
             slope[i] += total + linear[level, line]
-            for j in range(i, stop * fresh[i]):
-                band[u(base + j)] += precisions[level, line, u(place[u(j)] - corner)]
+            if fresh[i]:
+                for j in range(i, stop):
+                    band[u(base + j)] += precisions[level, line, u(place[u(j)] - corner)]
     _factor_and_solve(band, start, width, fresh, slope)
     _invert(band, start, width, fresh, np.zeros(size + 2 * LANES))
     for i in range(len(place)):
@@ -109,7 +111,8 @@ def _lay_out(
             for i in range(first[member], first[member + 1]):
                 width[i], fresh[i] = first[min(member + lags + 1, rows)] - i, not repeat
                 start[i] = start[twin + i - head] if repeat else size
-                size += fresh[i] * (width[i] + LANES - 1)
+                if not repeat:
+                    size += width[i] + LANES - 1
     return size
 
 
@@ -119,9 +122,10 @@ def _factor_and_solve(band: Floats, start: Ints, width: Ints, fresh: Ints, slope
     base = int(np.int64(band.ctypes.data))
     for i in range(len(start)):
         line, reciprocal = start[i], 1 / band[start[i]]
-        for j in range(1, fresh[i] * width[i]):
-            ratio, below = band[u(line + j)] * reciprocal, start[u(i + j)]
-            _add_multiple(base + 8 * below, base + 8 * (line + j), -ratio, width[i] - j)
+        if fresh[i]:
+            for j in range(1, width[i]):
+                ratio, below = band[u(line + j)] * reciprocal, start[u(i + j)]
+                _add_multiple(base + 8 * below, base + 8 * (line + j), -ratio, width[i] - j)
         for j in range(1, width[i]):
             slope[u(i + j)] -= band[u(line + j)] * reciprocal * slope[i]
     for i in range(len(start) - 1, -1, -1):

@@ -14,7 +14,8 @@ from covary.errors import ParameterError
 class Estimator(BaseEstimator):
     def _store(self, arguments: dict[str, Any]) -> None:
         """Keep a constructor's `locals()` under their own names, as `get_params` expects."""
-        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+        for name in arguments.keys() - {"self"}:
+            setattr(self, name, arguments[name])
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -22,12 +23,27 @@ class Estimator(BaseEstimator):
         return tags
 
     def _training(self, X: Any, *y: Any, **checks: Any) -> Any:
+        if self._needs_no_checks(X) and len(X) > 1 and all(_is_target(each, X) for each in y):
+            self.n_features_in_ = X.shape[1]
+            return (X, *y) if y else X
         # covary finds infinite cells in the pass that it makes anyway.
         return validate_data(self, X, *y, ensure_all_finite=False, ensure_min_samples=2, **checks)
 
     def _rows(self, X: Any, **checks: Any) -> Any:
         check_is_fitted(self)
+        if self._needs_no_checks(X) and X.shape[1] == self.n_features_in_:
+            return X
         return validate_data(self, X, reset=False, ensure_all_finite=False, **checks)
+
+    def _needs_no_checks(self, X: Any) -> bool:
+        """On a small array, scikit-learn's checks take longer than the work."""
+        plain = type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype == float
+        return plain and not hasattr(self, "feature_names_in_")
+
+
+def _is_target(y: Any, X: Any) -> bool:
+    plain = type(y) is np.ndarray and y.shape == (len(X),) and y.dtype.kind in "fiub"
+    return plain and bool(np.isfinite(y).all())
 
 
 def require_some(sample_weight: Any) -> None:

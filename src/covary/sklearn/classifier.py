@@ -40,11 +40,12 @@ class GaussianClassifier(ClassifierMixin, Estimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         X, y = self._training(X, y)
-        check_classification_targets(y)
+        if y.dtype.kind not in "iub":
+            check_classification_targets(y)
         require_some(sample_weight)
-        labels, codes = np.unique(y, return_inverse=True)
+        self._labels, codes = np.unique(y, return_inverse=True)
         fitted = self._regularised(X, codes, sample_weight)
-        self.classes_ = labels[list(fitted.classes)]  # A class may have no weight.
+        self.classes_ = self._labels[np.array(fitted.classes)]  # A class may have no weight.
         if self.priors is not None:
             if len(self.priors) != len(self.classes_):
                 raise ParameterError(f"give one prior for each of the {len(self.classes_)} classes")
@@ -52,7 +53,8 @@ class GaussianClassifier(ClassifierMixin, Estimator):
             fitted = replace(fitted, frequencies=Dirichlet(priors))
         self.classifier_ = fitted
         self.priors_ = self.class_prior_ = fitted.frequencies.mean
-        self._varying = np.isin(np.arange(X.shape[1]), fitted.gaussians[0].columns)
+        self._varying = np.zeros(X.shape[1], bool)
+        self._varying[np.array(fitted.gaussians[0].columns)] = True
         self.means_ = self.theta_ = self._widened([each.mean for each in fitted.gaussians])
         self.means_[:, ~self._varying] = np.fmax.reduce(X[:, ~self._varying])
         return self
@@ -94,6 +96,24 @@ class GaussianClassifier(ClassifierMixin, Estimator):
         covs = [self._widened(self._widened(each.cov).T) for each in self.classifier_.gaussians]
         return covs[0] if self.covariance_type == "shared" else covs
 
+    @property
+    def coef_(self) -> Floats:
+        """With a shared covariance, each class's score is X @ coef_.T + intercept_."""
+        return self._widened(self._lines()[:, 1:])
+
+    @property
+    def intercept_(self) -> Floats:
+        return self._lines()[:, 0]
+
+    def _lines(self) -> Floats:
+        """An intercept and slopes for each class; of two classes, for their difference."""
+        if self.covariance_type != "shared":
+            raise AttributeError("only covariance_type='shared' gives a linear rule")
+        means = self.means_[:, self._varying]
+        slopes = means @ self.classifier_.gaussians[0].precision
+        lines = np.column_stack([np.log(self.priors_) - (means * slopes).sum(axis=1) / 2, slopes])
+        return np.diff(lines, axis=0) if len(lines) == 2 else lines
+
     def predict_log_proba(self, X: Any) -> Any:
         X = self._rows(X)
         return self.classifier_.log_probabilities(X)
@@ -107,8 +127,8 @@ class GaussianClassifier(ClassifierMixin, Estimator):
         return logs[:, 1] - logs[:, 0] if len(self.classes_) == 2 else logs
 
     def predict(self, X: Any) -> Any:
-        best = self.predict_log_proba(X).argmax(axis=1)
-        return self.classes_[best]
+        X = self._rows(X)
+        return self._labels[self.classifier_.predict(X)]
 
 
 def _scaled(gaussian: Gaussian, factor: float) -> Gaussian:

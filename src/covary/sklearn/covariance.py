@@ -26,7 +26,7 @@ class _Density(Estimator):
     """What scikit-learn's covariance estimators offer, from the fitted `gaussian_`."""
 
     def _keep(self, gaussian: Gaussian) -> Self:
-        self.gaussian_, self.location_, self.covariance_ = gaussian, gaussian.mean, gaussian.cov
+        self.gaussian_, self.location_ = gaussian, gaussian.mean
         return self
 
     def _known_mean(self, X: Any) -> Floats | None:
@@ -35,6 +35,10 @@ class _Density(Estimator):
     def _keep_distances(self, X: Any) -> None:
         self.dist_ = self.gaussian_.squared_mahalanobis(X)
         self.support_ = self.dist_ <= chdtri(max(self.gaussian_.rank, 1), OUTSIDE_SUPPORT)
+
+    @property
+    def covariance_(self) -> Floats:
+        return self.gaussian_.cov
 
     @property
     def precision_(self) -> Floats:

@@ -3,7 +3,6 @@
 # mypy: allow-subclassing-any, no-warn-return-any
 
 from contextlib import suppress
-from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -73,8 +72,9 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         return np.append(names[self._kept], "missingindicator_" + names[self._flagged])
 
     def _with_nan(self, X: Floats) -> Floats:
-        if isinstance(self.missing_values, Real) and not np.isnan(self.missing_values):
-            return np.where(np.equal(X, self.missing_values), np.nan, X)
+        code = self.missing_values
+        if np.isscalar(code) and not np.isnan(code):
+            return np.where(code == X, np.nan, X)
         return X
 
     def _fitted(self, X: Floats) -> Gaussian:

@@ -73,7 +73,8 @@ def fill(data: Data, *, out: FilePath | None = None, cells_out: FilePath | None 
     overlap = filler.overlap
     with single_threaded_blas():
         # All the fills are held at once, unless they can be made block by block as they are needed.
-        if order is not None or not (out is not None or table.lazy):
+        streams = out is not None or table.lazy
+        if order is not None or not streams:
             cells = Cells.gathered(list(ordered.map(filler, overlap)))
             if order is not None:
                 cells = Cells.gathered([cells._replace(row=order[cells.row])])

@@ -70,8 +70,9 @@ def _moved(guesses: Guesses, shares: Floats) -> Floats:
 def _shares(trial: Trial, dim: int) -> Floats:
     """By least squares, for each kind of gap. A line keeps a level that the model would forget."""
     guesses, kind = trial.guesses, trial.guesses.kind
-    gain = np.bincount(kind, guesses.pull * (trial.truth - guesses.mean), 2 * dim)
-    size = np.bincount(kind, guesses.pull**2, 2 * dim)
+    pull, error = guesses.pull / guesses.std, (trial.truth - guesses.mean) / guesses.std
+    gain = np.bincount(kind, pull * error, 2 * dim)
+    size = np.bincount(kind, pull**2, 2 * dim)
     runs = np.bincount(kind, trial.starts_kind, 2 * dim)
     best = np.divide(gain, size, out=np.zeros(2 * dim), where=size > 0).clip(0, 1)
     return np.asarray(best * runs / (runs + PRIOR_RUNS))

@@ -10,13 +10,16 @@ from covary.sensors.fill.series import Series, rows_since
 from covary.typing import Bools, Floats
 
 MOST_STEPS = 40
+TOLERANCE = 0.01
+"""For the distance that the covariance has yet to go."""
 IMAGINARY_ROWS = 1.5
 """For each cell of a window: the strength of the prior."""
 MOST_VARIANCE = 100
 """Past this, EM is feeding on its own guesses, as it can in a tiny table that is mostly gaps."""
 FAR_SHARE = 0.025
 FAR_ROWS = 24
-"""A gap is long if a cell is this share of the table, and this many rows, from any reading."""
+"""A column has long gaps if so many of its cells lie so many rows from a reading: the greater of
+this share of the table and this count."""
 STILL_TIGHTENING = 0.6
 """A step that cuts a column's unexplained share by more is closing in on an exact dependence."""
 
@@ -28,7 +31,7 @@ def learn(series: Series, lags: int) -> Autoregression:
     spread = _start(series, chosen, lags)
     # Each step leaves about the missing share of the error. With lags the start is close.
     steps = math.log(0.3 if lags else 0.001) / math.log(missing.max().clip(1e-9, 0.99))
-    unexplained = np.ones(series.dim)
+    unexplained, last_cov = np.ones(series.dim), np.zeros_like(spread)
     for step in range(1, MOST_STEPS + 1):
         mean, cov = series.moments(chosen)
         cov += spread / chosen.sum()
@@ -37,18 +40,19 @@ def learn(series: Series, lags: int) -> Autoregression:
         before = unexplained
         cov, unexplained = _shrink(cov, chosen.sum(), before)
         model = Autoregression.from_moments(mean, cov, series.dim)
-        settled = step >= steps and (unexplained > STILL_TIGHTENING * before).all()
-        if settled or not missing.any():
+        still = np.abs(cov - last_cov).max() < TOLERANCE * (1 - missing.max())
+        tightening = (unexplained <= STILL_TIGHTENING * before).any()
+        if not missing.any() or ((still or step >= steps) and not tightening):
             break
         _, spread = model.condition(series, counted)
-        chosen = counted
+        chosen, last_cov = counted, cov
     return model
 
 
 def _counted_rows(series: Series, lags: int) -> Bools:
     """Those with a whole window. Outages say nothing about the model, and would only slow EM."""
     empty = series.observed == 0
-    counted = ~empty & (rows_since(series.breaks | np.roll(empty, 1)) >= lags)
+    counted: Bools = ~empty & (rows_since(series.breaks | np.roll(empty, 1)) >= lags)
     return counted if counted.sum() > (~empty).sum() / 4 else series.depth == lags
 
 
@@ -65,7 +69,7 @@ def _first_guess(series: Series) -> Floats:
     """Straight lines. EM would never forget a long one, so that gives way to the same-row fit."""
     line, distance = series.lines.value, series.lines.distance
     far = max(FAR_SHARE * len(series.values), FAR_ROWS)
-    if distance.max(initial=0) <= far:
+    if np.bincount(series.column[distance > far]).max(initial=0) <= far:
         return line
     rows = Series(series.values, series.breaks, lags=0)
     same_row = learn(rows, lags=0).complete(rows).mean

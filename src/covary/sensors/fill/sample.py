@@ -17,6 +17,11 @@ WILD = 5
 """A reading this many times its column's usual range outside that range would swamp the model."""
 BRIDGED_STEPS = 3
 """A row still says much about the next one when a few rows between them were never logged."""
+SMOOTH = 0.5
+FEW_ROWS = 64
+GLANCE_ROWS = 512
+FEWEST_READINGS = 30
+"""With fewer, no reading can be called wild."""
 
 
 @dataclass(frozen=True)
@@ -71,10 +76,14 @@ def wild_bounds(values: Floats, survey: Survey) -> Floats:
     rows = np.random.default_rng(0).permutation(len(values))[:1000]  # A stride could meet a cycle.
     ordered = np.sort(values[rows], axis=0)
     count, columns = np.count_nonzero(~np.isnan(ordered), axis=0), np.arange(values.shape[1])
-    rank = count // 100 + (count >= 30)
+    rank = count // 100 + (count >= FEWEST_READINGS)
     low, high = ordered[rank, columns], ordered[count - 1 - rank, columns]
     fences = np.array([low, high]) + np.outer([-WILD, WILD], high - low)
-    crossed = (count >= 30) & (low < high) & [survey.low < fences[0], survey.high > fences[1]]
+    crossed = (
+        (count >= FEWEST_READINGS)
+        & (low < high)
+        & [survey.low < fences[0], survey.high > fences[1]]
+    )
     return np.where(crossed, fences, [[-np.inf], [np.inf]])
 
 
@@ -101,16 +110,23 @@ def standardise(values: Floats, low: Floats, high: Floats) -> tuple[Floats, Floa
     return low + mean * span, std * span
 
 
+def _roughness(values: Floats) -> float:
+    """The mean square second difference in the middle of the table, scaled to be 1 for noise."""
+    start = max(len(values) - GLANCE_ROWS, 0) // 2
+    bends = np.diff(values[start : start + GLANCE_ROWS], 2, axis=0).ravel()
+    bends = bends[~np.isnan(bends)]
+    return float(np.mean(bends**2)) / 6 if len(bends) > 1 else np.nan
+
+
 def useful_lags(values: Floats, breaks: Bools) -> int:
     """None unless rows depend on their neighbours, and no more than the breaks leave room for."""
-    bends = np.diff(values[max(len(values) // 2 - 256, 0) :][:512], 2, axis=0).ravel()
-    bends = bends[~np.isnan(bends)]
-    roughness = np.mean(bends**2) / 6 if len(bends) > 1 else np.nan  # It is 1 for noise.
-    if LAGS * values.shape[1] > WIDEST_WINDOW and roughness > 0.5:
+    roughness = _roughness(values)
+    if LAGS * values.shape[1] > WIDEST_WINDOW and roughness > SMOOTH:
         return 0  # A wide table gains more from larger groups than from weak lags.
     # Few rows prove no correlation, but may be smoother than noise would be by chance.
-    short_and_smooth = len(values) <= 64 and roughness < min(len(values) / 50, 0.5)
-    if not (short_and_smooth or timeline.is_serial(values[:512]) or timeline.is_serial(values)):
+    short_and_smooth = len(values) <= FEW_ROWS and roughness < min(len(values) / 50, SMOOTH)
+    serial = timeline.is_serial(values[:GLANCE_ROWS]) or timeline.is_serial(values)
+    if not (short_and_smooth or serial):
         return 0
     lengths = np.diff(np.flatnonzero(breaks), append=len(breaks))
     return next(k for k in range(LAGS, -1, -1) if (lengths - k).clip(0).sum() > len(values) / 4)

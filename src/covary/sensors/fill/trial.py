@@ -57,7 +57,7 @@ class Guesses(NamedTuple):
         return 2 * self.column + (self.difficulty >= DEEP)
 
     def take(self, index: Ints | slice) -> "Guesses":
-        return Guesses(*(field[index] for field in self))
+        return Guesses._make(field[index] for field in self)
 
 
 class Trial(NamedTuple):
@@ -100,7 +100,7 @@ class Trial(NamedTuple):
         return cls(Guesses(*fields), *map(np.concatenate, rest))
 
     def take(self, index: Ints) -> "Trial":
-        return Trial(self.guesses.take(index), *(field[index] for field in self[1:]))
+        return Trial._make(field.take(index) for field in self)
 
 
 def reach(dim: int, lags: int) -> int:

@@ -21,15 +21,21 @@ from covary.tables import as_table
 from covary.tables.distributed import DaskTable
 
 UNEVEN = (0, 700, 1, 0, 2, 297, 500, 0)
+SLOW_IMPORTS = [
+    "covary.bayes",
+    "covary.decomposition",
+    "covary.sensors.fill",
+    "covary.tables.distributed",
+    "dask.dataframe",
+    "numba.np.arraymath",
+]
 
 
 @pytest.fixture(scope="module")
 def cluster():
     options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
     # Workers are forked from a server that has made the slow imports once.
-    multiprocessing.set_forkserver_preload(
-        ["covary.tables.distributed", "covary.estimate.fit", "pandas"]
-    )
+    multiprocessing.set_forkserver_preload(SLOW_IMPORTS)
     multiprocessing.forkserver.ensure_running()
     settings = {"scheduler.work-stealing": False, "worker.multiprocessing-method": "forkserver"}
     with (

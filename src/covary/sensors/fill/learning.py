@@ -18,8 +18,7 @@ MOST_VARIANCE = 100
 """Past this, EM is feeding on its own guesses, as it can in a tiny table that is mostly gaps."""
 FAR_SHARE = 0.025
 FAR_ROWS = 24
-"""A column has long gaps if so many of its cells lie so many rows from a reading: the greater of
-this share of the table and this count."""
+"""A cell is far from a reading past the greater of this share of the table and this count."""
 STILL_TIGHTENING = 0.6
 """A step that cuts a column's unexplained share by more is closing in on an exact dependence."""
 
@@ -69,7 +68,8 @@ def _first_guess(series: Series) -> Floats:
     """Straight lines. EM would never forget a long one, so that gives way to the same-row fit."""
     line, distance = series.lines.value, series.lines.distance
     far = max(FAR_SHARE * len(series.values), FAR_ROWS)
-    if np.bincount(series.column[distance > far]).max(initial=0) <= far:
+    far_cells = np.bincount(series.column[distance > far], minlength=1)
+    if far_cells.max() <= 2 * far:  # Too few to mislead EM.
         return line
     rows = Series(series.values, series.breaks, lags=0)
     same_row = learn(rows, lags=0).complete(rows).mean

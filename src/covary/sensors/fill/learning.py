@@ -5,6 +5,7 @@ import math
 import numpy as np
 from scipy.linalg.lapack import dtrtri
 
+from covary.kernels.lines import NEVER
 from covary.sensors.fill.autoregression import LEAST_VARIANCE, Autoregression
 from covary.sensors.fill.series import Series, rows_since
 from covary.typing import Bools, Floats
@@ -19,6 +20,8 @@ MOST_VARIANCE = 100
 FAR_SHARE = 0.025
 FAR_ROWS = 24
 """A cell is far from a reading past the greater of this share of the table and this count."""
+HARMLESS_FAR_CELLS = 4
+"""In a column, as a multiple of that distance: too few to mislead EM."""
 STILL_TIGHTENING = 0.6
 """A step that cuts a column's unexplained share by more is closing in on an exact dependence."""
 
@@ -68,8 +71,10 @@ def _first_guess(series: Series) -> Floats:
     """Straight lines. EM would never forget a long one, so that gives way to the same-row fit."""
     line, distance = series.lines.value, series.lines.distance
     far = max(FAR_SHARE * len(series.values), FAR_ROWS)
-    far_cells = np.bincount(series.column[distance > far], minlength=1)
-    if far_cells.max() <= 2 * far:  # Too few to mislead EM.
+    # A line with only one end misleads about twice as much.
+    one_ended = np.maximum(series.lines.back, series.lines.ahead) == NEVER
+    harm = np.bincount(series.column, (distance > far) * np.where(one_ended, 2, 1), minlength=1)
+    if harm.max() <= HARMLESS_FAR_CELLS * far:
         return line
     rows = Series(series.values, series.breaks, lags=0)
     same_row = learn(rows, lags=0).complete(rows).mean

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
+from threadpoolctl import threadpool_limits
 
 import covary
 from covary.errors import ConvergenceError
@@ -18,6 +19,7 @@ def correlated(rows, dim, rng):
     return rng.normal(size=(rows, dim)) @ (np.eye(dim) + rng.normal(size=(dim, dim)) / dim**0.5 / 2)
 
 
+@threadpool_limits.wrap(limits=1)
 def textbook_step(rows, mean, cov):
     filled, spread = rows.copy(), np.zeros_like(cov)
     for row in filled:

@@ -14,6 +14,8 @@ from covary.typing import Floats, read_only
 
 # The more rows a block has, the more of them share their gaps.
 _CONDENSED_CELLS = 3 << 18
+# Each block of each step has a fixed cost and a d x d result, which its rows must outweigh.
+_STEP_CELLS = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -35,9 +37,9 @@ class GappyRows:
 
     def __init__(self, table: Table, complete_rows: Moments, centre: Floats) -> None:
         self._complete = replace(complete_rows, origin=complete_rows.origin - centre, incomplete=0)
-        self._rows = table.in_blocks_of(_CONDENSED_CELLS).derive(
-            partial(_condensed, centre=centre), table.columns
-        )
+        condense = partial(_condensed, centre=centre)
+        rows = table.in_blocks_of(_CONDENSED_CELLS).derive(condense, table.columns)
+        self._rows = rows.in_blocks_of(max(_STEP_CELLS, 10 * table.dim**2))
 
     def expect(self, mean: Floats, form: Dense) -> tuple[Moments, Floats, float]:
         """The expected moments; and per row, the gaps' covariance and the log likelihood."""

@@ -56,20 +56,27 @@ def _sum_rows(
 ) -> tuple[int, int, float]:
     dim = len(origin)
     roots, tile_sums = np.empty(_TILE_ROWS), np.empty(dim)
+    ones = np.empty(_TILE_ROWS)
+    for i in range(_TILE_ROWS):
+        ones[i] = 1.0
     first, stage = signed(0), _AT_ZERO
     kept = incomplete = 0
     weight = 0.0
     while first < rows:
         count = min(_TILE_ROWS, rows - first)
         load_tile(layout, first, count, origin, tile)
-        for i in range(count):
-            roots[i] = np.sqrt(weights[first + i]) if len(weights) else 1.0
-        if len(weights) or not _sum_columns(tile, count, roots, tile_sums):
+        if not len(weights) and _sum_columns(tile, count, ones, tile_sums):
+            kept += count
+            weight += count
+            roots[0] = 1.0  # The first row counts, should the origin move to it.
+        else:
+            for i in range(count):
+                roots[i] = np.sqrt(weights[first + i]) if len(weights) else 1.0
             incomplete += _weigh_complete_rows(tile, dim, count, roots)
             _sum_columns(tile, count, roots, tile_sums)
-        for i in range(count):
-            kept += roots[i] > 0
-        weight += _total_weight(weights, first, count, roots)
+            for i in range(count):
+                kept += roots[i] > 0
+            weight += _total_weight(weights, first, count, roots)
         for j in range(dim):
             offset[j] += tile_sums[j]
         if stage >= _AT_TILE_MEAN:

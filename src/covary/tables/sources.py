@@ -68,9 +68,10 @@ class Spool:
     name, so only this process can reach what is pickled there, and nothing is left behind.
     """
 
-    def __init__(self, batches: Iterable[Batch]) -> None:
+    def __init__(self, batches: Iterable[Batch], spill_at_once: bool = False) -> None:
         self._fresh = iter(batches)
-        self._file = tempfile.SpooledTemporaryFile(_SPOOL_MEMORY_BYTES)  # noqa: SIM115
+        memory = 1 if spill_at_once else _SPOOL_MEMORY_BYTES
+        self._file = tempfile.SpooledTemporaryFile(memory)  # noqa: SIM115
         self._starts, self._failed = [0], False
         self._lock = threading.Lock()
         weakref.finalize(self, self._file.close)
@@ -104,6 +105,6 @@ def kept(batches: Iterable[Batch], schema: Schema) -> Source:
     while 8 * cells < _SPOOL_MEMORY_BYTES and (batch := next(rest, None)) is not None:
         held.append(batch)
         cells += batch.rows * len(schema.columns)
-    spool = Spool(rest)
+    spool = Spool(rest, spill_at_once=True)
     rows = sum(batch.rows for batch in chain(held, spool()))
     return Source(schema, lambda _: chain(held, spool()), rows)

@@ -73,7 +73,7 @@ def exp(x: float) -> float:
 def _log_near_one(excess: float) -> float:
     """log(1 + excess), for 1 + excess between 1/sqrt(2) and sqrt(2)."""
     ratio = excess / (2 + excess)
-    return ratio * _atanh_series(ratio * ratio)
+    return float(ratio * _atanh_series(ratio * ratio))
 
 
 @inlined
@@ -95,7 +95,7 @@ def log(x: float) -> float:
 def _scaled_tail(x: float) -> float:
     """P(Z > x) exp(x^2 / 2), for x >= 0."""
     inverse = 1 / (x + 5)
-    return _tail_series((x - 5) * inverse) * inverse
+    return float(_tail_series((x - 5) * inverse) * inverse)
 
 
 @inlined
@@ -134,7 +134,7 @@ def log_interval(low: float, high: float, width: float) -> float:
 def central_quantile(log_p: float) -> float:
     """`quantile` to 1e-11, three times as fast, where log_p is above CENTRAL."""
     t = math.sqrt(-2 * log_p)
-    return t * _quantile_series(1 / t - 0.5)
+    return float(t * _quantile_series(1 / t - 0.5))
 
 
 @inlined

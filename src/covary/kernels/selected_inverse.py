@@ -21,7 +21,7 @@ def selected_inverse(upper: Any, first: Ints, second: Ints) -> Floats:
     keys = np.repeat(np.arange(dim), np.diff(starts)) * dim + columns
     entries, values = upper.tocoo(), np.zeros(len(columns))
     values[np.searchsorted(keys, entries.row.astype(np.int64) * dim + entries.col)] = entries.data
-    return _invert(starts, columns, values)[np.searchsorted(keys, low * dim + high)]
+    return np.asarray(_invert(starts, columns, values)[np.searchsorted(keys, low * dim + high)])
 
 
 @kernel

@@ -9,6 +9,7 @@ import re
 import sys
 from importlib import import_module
 from pathlib import Path
+from unittest.mock import patch
 
 from threadpoolctl import threadpool_info
 
@@ -29,7 +30,9 @@ def main() -> int:
     agreed = True
     for race in chosen:
         try:
-            contest = race.prepare()
+            # Starting a Dask cluster sets variables that would slow every later subprocess.
+            with patch.dict(os.environ):
+                contest = race.prepare()
         except FileNotFoundError as error:
             _print_row(race.title, *[""] * (len(HEADINGS) - 2), f"skipped: {error}")
             continue

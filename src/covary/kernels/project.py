@@ -54,11 +54,6 @@ class Projection:
         _project(cells.layout(), shift, self._triples, self._spans, offset, tile, product, out)
 
 
-def project(cells: Cells, shift: Floats, matrix: Floats) -> Floats:
-    """(cells - shift) @ matrix.T. Keep a `Projection` to use one large matrix many times."""
-    return Projection(matrix).apply(cells, shift)
-
-
 @kernel
 def _project(
     layout: Ints,

@@ -17,8 +17,8 @@ if TYPE_CHECKING:  # Editors follow these imports; at run time each name loads o
     from covary.bayes import regress as regress
     from covary.decomposition import PCA as PCA
     from covary.estimate.fit import fit as fit
-    from covary.estimate.graphical_lasso import graphical_lasso as graphical_lasso
-    from covary.estimate.graphical_lasso import graphical_lasso_path as graphical_lasso_path
+    from covary.estimate.lasso import graphical_lasso as graphical_lasso
+    from covary.estimate.lasso import graphical_lasso_path as graphical_lasso_path
     from covary.estimate.normality import normality as normality
     from covary.gaussian import Gaussian as Gaussian
     from covary.moments import Moments as Moments
@@ -36,8 +36,8 @@ _HOMES = {
     "PCA": "decomposition",
     "fill": "sensors.fill",
     "fit": "estimate.fit",
-    "graphical_lasso": "estimate.graphical_lasso",
-    "graphical_lasso_path": "estimate.graphical_lasso",
+    "graphical_lasso": "estimate.lasso",
+    "graphical_lasso_path": "estimate.lasso",
     "load": "api",
     "normality": "estimate.normality",
     "pca": "api",

@@ -7,7 +7,7 @@ from threadpoolctl import threadpool_limits
 
 import covary
 from covary.errors import ConvergenceError
-from covary.estimate.ascent import Ascent
+from covary.estimate.em.ascent import Ascent
 from covary.forms.bases import bases_for
 
 
@@ -189,7 +189,7 @@ def test_ridge_acts_inside_each_step(rng):
 
 @pytest.mark.parametrize("options", [{"ridge": 1.0}, {"shrinkage": 0.01}], ids=str)
 def test_a_regularised_fit_of_a_rare_column_settles_quickly(options, rng, monkeypatch):
-    monkeypatch.setattr("covary.estimate.ascent.MAX_STEPS", 100)
+    monkeypatch.setattr("covary.estimate.em.ascent.MAX_STEPS", 100)
     rows = correlated(2000, 8, rng)
     rows[10:, 0] = np.nan
     g = covary.fit(rows, **options)

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import covary
 from covary import Gaussian, Moments, graphical_lasso, graphical_lasso_path
 from covary.errors import ConvergenceError, DataError, ParameterError, SingularError
-from covary.estimate.graphical_lasso_solver import solve
+from covary.estimate.lasso.solver import solve
 
 
 def chain(rng, rows, dim, strength=0.6):

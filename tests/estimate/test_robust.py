@@ -6,7 +6,7 @@ from sklearn.metrics import roc_auc_score
 
 from covary import Gaussian, Moments, fit
 from covary.errors import DataError, ParameterError
-from covary.estimate.concentration import Units, concentrate
+from covary.estimate.robust import Units, concentrate
 
 TRUTH = Gaussian([1, 2, 3, 4], 0.7 + 0.3 * np.eye(4))
 

@@ -45,7 +45,7 @@ def graph(
         output.guard(path, file, overwrite=overwrite)
 
     from covary import plot
-    from covary.estimate.graphical_lasso import best_graph, graphical_lasso_path
+    from covary.estimate.lasso import best_graph, graphical_lasso_path
     from covary.tables import as_table
 
     table = as_table(reader.scan(file), weights)

@@ -29,7 +29,7 @@ def compiling_ahead() -> Iterator[None]:
 def _use_the_kernels() -> None:
     import numpy as np
 
-    from covary.estimate.graphical_lasso import graphical_lasso
+    from covary.estimate.lasso import graphical_lasso
     from covary.gaussian import Gaussian
     from covary.sensors.fill import fill_accuracy
 

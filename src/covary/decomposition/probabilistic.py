@@ -13,8 +13,8 @@ import numpy as np
 from covary.decomposition.model import PCA
 from covary.decomposition.scaling import counted, divisor, scales
 from covary.errors import ConvergenceError
-from covary.estimate.acceleration import Anderson
 from covary.estimate.columns import ColumnMoments
+from covary.estimate.em import Anderson
 from covary.progress import track
 from covary.tables import Block, Table
 from covary.threads import single_threaded_blas

@@ -3,8 +3,7 @@
 from collections.abc import Callable
 from functools import cached_property, partial
 
-from covary.estimate.ascent import Regularizer
-from covary.estimate.em import expected_moments
+from covary.estimate.em import Regularizer, expected_moments
 from covary.estimate.roots import accurate_form
 from covary.forms.base import Form
 from covary.forms.dense import Dense

@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from covary.errors import DataError
-from covary.estimate.graphical_lasso import moments_of
+from covary.estimate.lasso import moments_of
 from covary.moments import Moments
 from covary.reporting.clock import Clock
 from covary.reporting.survey import Survey, survey

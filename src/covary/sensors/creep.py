@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from covary.estimate.concentration import Units
+from covary.estimate.robust import Units
 from covary.sensors.detector import residuals_given_rest
 from covary.sensors.drift import SPAN
 from covary.sensors.habits import Habits

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from covary.estimate.concentration import Units
+from covary.estimate.robust import Units
 from covary.kernels.windows import build_windows
 from covary.sensors import timeline
 from covary.sensors.habits import Habits

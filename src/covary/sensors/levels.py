@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from covary.estimate.concentration import Units
+from covary.estimate.robust import Units
 from covary.sensors.detector import filled
 from covary.sensors.habits import Habits
 from covary.sensors.limits import BLOCKS

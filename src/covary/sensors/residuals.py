@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from covary.estimate.concentration import Units
+from covary.estimate.robust import Units
 from covary.sensors import timeline
 from covary.tables import Table, sources
 from covary.tables.batches import ArrayBatch

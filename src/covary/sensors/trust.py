@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from covary.estimate.concentration import Units, concentrate
+from covary.estimate.robust import Units, concentrate
 from covary.sensors import timeline
 from covary.sensors.detector import residuals_given_rest
 from covary.sensors.drift import SPAN

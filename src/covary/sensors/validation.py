@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from covary.estimate.concentration import Ellipsoid
+from covary.estimate.robust import Ellipsoid
 from covary.sensors.detector import Detector, filled
 from covary.sensors.features import Windows
 from covary.sensors.limits import BLOCKS

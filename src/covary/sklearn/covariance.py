@@ -11,7 +11,7 @@ from sklearn.covariance import EmpiricalCovariance
 
 from covary.errors import ParameterError
 from covary.estimate.fit import Structure, fit
-from covary.estimate.graphical_lasso import graphical_lasso
+from covary.estimate.lasso import graphical_lasso
 from covary.estimate.shrinkage import Shrinkage, choose_intensity, require_valid
 from covary.gaussian import Gaussian
 from covary.sklearn.base import Estimator

@@ -4,7 +4,7 @@ import numpy as np
 
 from covary import plot
 from covary.estimate.fit import fit
-from covary.estimate.graphical_lasso import graphical_lasso
+from covary.estimate.lasso import graphical_lasso
 from covary.gaussian import Gaussian
 from covary.reporting.analysis import Analysis
 from covary.reporting.page import Caption, Section

@@ -9,9 +9,9 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from covary.errors import ParameterError
-from covary.estimate.acceleration import Anderson
-from covary.estimate.expectation import GappyRows
-from covary.estimate.support import Support
+from covary.estimate.em.acceleration import Anderson
+from covary.estimate.em.expectation import GappyRows
+from covary.estimate.em.support import Support
 from covary.forms.dense import Dense
 from covary.forms.rank import EPSILON
 from covary.moments import Moments

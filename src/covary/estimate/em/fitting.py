@@ -7,11 +7,11 @@ from itertools import islice
 import numpy as np
 
 from covary.errors import ConvergenceError
-from covary.estimate import identification
-from covary.estimate.ascent import MAX_STEPS, Ascent, Estimate, Progress, Regularizer, Step
 from covary.estimate.columns import ColumnMoments
-from covary.estimate.expectation import GappyRows
-from covary.estimate.support import RESOLUTION, Support
+from covary.estimate.em import identification
+from covary.estimate.em.ascent import MAX_STEPS, Ascent, Estimate, Progress, Regularizer, Step
+from covary.estimate.em.expectation import GappyRows
+from covary.estimate.em.support import RESOLUTION, Support
 from covary.forms.dense import Dense
 from covary.moments import Moments
 from covary.tables import Table

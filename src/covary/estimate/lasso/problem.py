@@ -8,7 +8,7 @@ from scipy import sparse
 
 from covary.errors import ConvergenceError
 from covary.estimate.columns import ColumnMoments
-from covary.estimate.graphical_lasso_solver import Solution, solve
+from covary.estimate.lasso.solver import Solution, solve
 from covary.estimate.summary import summarize
 from covary.forms.constants import independent, with_constants
 from covary.forms.dense import Dense

@@ -3,9 +3,9 @@
 import numpy as np
 
 from covary.errors import ConvergenceError, listed
-from covary.estimate.ascent import Ascent, Step
 from covary.estimate.columns import ColumnMoments
-from covary.estimate.support import Support, moments_together
+from covary.estimate.em.ascent import Ascent, Step
+from covary.estimate.em.support import Support, moments_together
 from covary.tables import Block, Table
 from covary.typing import Floats, Ints
 

@@ -12,9 +12,9 @@ import numpy as np
 
 from covary.errors import ConvergenceError, DataError, ParameterError
 from covary.estimate.columns import ColumnMoments
-from covary.estimate.graphical_lasso_evidence import Evidence
-from covary.estimate.graphical_lasso_problem import Problem, solve_around_gaps
-from covary.estimate.graphical_lasso_solver import Solution, solve
+from covary.estimate.lasso.evidence import Evidence
+from covary.estimate.lasso.problem import Problem, solve_around_gaps
+from covary.estimate.lasso.solver import Solution, solve
 from covary.estimate.shrinkage import shrunk_moments
 from covary.estimate.summary import complete_moments, summarize
 from covary.forms.limits import require_dense

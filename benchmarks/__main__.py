@@ -13,7 +13,7 @@ from unittest.mock import patch
 
 from threadpoolctl import threadpool_info
 
-from benchmarks.race import RACES, Contest, Race, best_time, peak_bytes
+from benchmarks.race import RACES, Contest, Race, best_time, peak_bytes, print_row, readable_time
 from covary.threads import thread_count
 
 HEADINGS = ("Workload", "covary", "Fastest peer", "Ratio", "Target", "Peak memory", "Other peers")
@@ -25,8 +25,8 @@ def main() -> int:
     if options.list or not chosen:
         print("\n".join(f"{race.area}: {race.title}" for race in chosen) or "No race matches.")
         return 0 if chosen else 2
-    _print_row(*HEADINGS)
-    _print_row(*["---"] * len(HEADINGS))
+    print_row(*HEADINGS)
+    print_row(*["---"] * len(HEADINGS))
     agreed = True
     for race in chosen:
         try:
@@ -34,7 +34,7 @@ def main() -> int:
             with patch.dict(os.environ):
                 contest = race.prepare()
         except FileNotFoundError as error:
-            _print_row(race.title, *[""] * (len(HEADINGS) - 2), f"skipped: {error}")
+            print_row(race.title, *[""] * (len(HEADINGS) - 2), f"skipped: {error}")
             continue
         agreed &= _run(race, contest, options.repeats, options.peers)
     print(f"\n{_hardware()}")
@@ -79,25 +79,20 @@ def _run(race: Race, contest: Contest, repeats: int, peer_pattern: str) -> bool:
             if error <= contest.tolerance:
                 agreeing[name] = peer.seconds
             else:
-                differing.append(f"{name} {_time(peer.seconds)} (**differs** by {error:.1e})")
-    ranked = [f"{name} {_time(agreeing[name])}" for name in sorted(agreeing, key=agreeing.get)]
+                differing.append(
+                    f"{name} {readable_time(peer.seconds)} (**differs** by {error:.1e})"
+                )
+    ranked = [
+        f"{name} {readable_time(agreeing[name])}" for name in sorted(agreeing, key=agreeing.get)
+    ]
     fastest, ratio, target = "", "", f"{race.target:g}x"
     if ranked:
         speedup = min(agreeing.values()) / ours.seconds
         fastest, ratio = ranked[0], f"**{speedup:.{2 if speedup < 10 else 0}f}x**"
         target += "" if speedup >= race.target else ", missed"
     others = "; ".join(ranked[1:] + differing + notes)
-    _print_row(race.title, _time(ours.seconds), fastest, ratio, target, memory, others)
+    print_row(race.title, readable_time(ours.seconds), fastest, ratio, target, memory, others)
     return bool(agreeing) or not differing
-
-
-def _print_row(*cells: str) -> None:
-    print(f"| {' | '.join(cells)} |", flush=True)
-
-
-def _time(seconds: float) -> str:
-    scale, unit = (1, "s") if seconds >= 1 else (1e3, "ms") if seconds >= 1e-3 else (1e6, "µs")
-    return f"{seconds * scale:.{0 if seconds * scale >= 100 else 1}f} {unit}"
 
 
 def _hardware() -> str:

@@ -103,6 +103,15 @@ def peak_bytes(call: Callable[[], Any]) -> int:
         tracemalloc.stop()
 
 
+def print_row(*cells: str) -> None:
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def readable_time(seconds: float) -> str:
+    scale, unit = (1, "s") if seconds >= 1 else (1e3, "ms") if seconds >= 1e-3 else (1e6, "µs")
+    return f"{seconds * scale:.{0 if seconds * scale >= 100 else 1}f} {unit}"
+
+
 def public_data(name: str) -> Path:
     """A file of the public data sets. Without it, the race is reported as skipped."""
     default = Path(__file__).parents[2] / "shared" / "data"

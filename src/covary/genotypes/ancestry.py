@@ -1,7 +1,8 @@
 """The leading eigenvectors of the genetic relationship matrix, as plink2 defines it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 from itertools import chain, compress
 from typing import Any, ClassVar, Self
 
@@ -16,7 +17,7 @@ from covary.errors import DataError
 from covary.genotypes.plink import Fileset, Marker, Sample, write_eigenvec
 from covary.genotypes.projection import Projection, match_markers
 from covary.genotypes.scaled import ScaledGenotypes, marker_weights, scale_markers
-from covary.kernels.packed import width
+from covary.kernels.digits import width
 from covary.typing import FilePath, Floats, frozen
 
 _TOLERANCE = 1e-7  # Of the residual. The error of an eigenvalue is of the order of its square.
@@ -68,7 +69,7 @@ class GenotypePCA(Explained, Saved):
         mean, weight = np.zeros((2, len(files.markers)))
         mean[positions] = 2 * np.where(signs > 0, frequencies, 1 - frequencies)
         weight[positions] = signs * marker_weights(frequencies)
-        scaled = ScaledGenotypes(files, mean, weight, has_gaps=weight != 0)
+        scaled = ScaledGenotypes(files, mean, weight, keep=False)
         scores = np.zeros((len(files.samples), len(varying)))
         scores[:, varying] = scaled.to_samples(vectors).T
         return Projection(files.samples, frozen(scores), len(places))
@@ -130,8 +131,9 @@ def genotype_pca(genotypes: FilePath | Fileset, components: float | None = 10) -
 
     # A few leading directions of a large file are found in float32, at twice the speed.
     quick = people * kept.sum() > _FEW_GENOTYPES and 10 * choice.count < min(people, kept.sum())
-    rough = replace(scaled, dtype=np.float32) if quick else scaled
-    _, vectors = choice.search(rough.there_and_back, people, total, width(rough.dtype), _TOLERANCE)
+    dtype = np.float32 if quick else np.float64
+    multiply = partial(scaled.there_and_back, dtype=dtype)
+    _, vectors = choice.search(multiply, people, total, width(dtype), _TOLERANCE)
     variances, vectors, loadings = _refined(vectors, scaled.to_markers(vectors)[:, kept], total)
     return GenotypePCA(
         samples=files.samples,

@@ -9,8 +9,9 @@ import numpy as np
 
 from covary.atomic import replacing
 from covary.decomposition.explained import component_names
+from covary.decomposition.scaling import even_slices
 from covary.errors import FileError
-from covary.kernels.packed import Packed
+from covary.kernels.packed import SPARE_BYTES, Packed
 from covary.progress import track
 from covary.threads import thread_map
 from covary.typing import Bools, FilePath, Floats
@@ -21,8 +22,7 @@ _MAGIC = b"\x6c\x1b\x01"
 _SAMPLE_MAJOR_MAGIC = b"\x6c\x1b\x00"
 _FIELDS = 6  # In a line of a .bim, and of a .fam.
 _BLOCK_BYTES = 32 << 20
-_BLOCK_MARKERS = 3200
-_SPARE_BYTES = 8  # The kernels read whole 64-bit words.
+_BLOCK_MARKERS = 4096
 _NOT_AUTOSOMES = {"X", "Y", "M", "MT"}
 _HUMAN_CODES = {"23", "24", "26"}  # For X, Y and MT.
 
@@ -60,18 +60,17 @@ class Fileset:
     def __repr__(self) -> str:
         return f"<Fileset of {len(self.samples):,} samples and {len(self.markers):,} markers>"
 
-    def map(self, function: Callable[[slice, Packed], T], description: str) -> Iterable[T]:
-        """`function(which markers, their genotypes)` for each block, on the pool and in order."""
-        step = max(1, min(_BLOCK_MARKERS, _BLOCK_BYTES // self._row_bytes))
-        count = len(self.markers)
-        blocks = [slice(start, min(start + step, count)) for start in range(0, count, step)]
-        results = thread_map(lambda block: function(block, self._read(block)), blocks)
-        return track(results, description, len(blocks))
+    def map(self, function: Callable[[slice], T], description: str) -> Iterable[T]:
+        """The function's result for each block of markers, on the pool and in order."""
+        most = max(1, min(_BLOCK_MARKERS, _BLOCK_BYTES // self._row_bytes))
+        blocks = even_slices(len(self.markers), most)
+        return track(thread_map(function, blocks), description, len(blocks))
 
-    def _read(self, block: slice) -> Packed:
+    def read(self, block: slice) -> Packed:
+        """The genotypes of a block of markers."""
         markers = block.stop - block.start
         size = markers * self._row_bytes
-        codes = np.empty(size + _SPARE_BYTES, np.uint8)
+        codes = np.empty(size + SPARE_BYTES, np.uint8)
         with self.path.open("rb") as file:
             file.seek(len(_MAGIC) + block.start * self._row_bytes)
             if file.readinto(codes[:size].data) < size:

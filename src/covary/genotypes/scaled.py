@@ -1,6 +1,6 @@
-"""The matrix Z of scaled genotypes, markers by samples, as products that read the packed file."""
+"""The matrix Z of scaled genotypes, markers by samples, as products with the packed file."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
 from functools import reduce
 
 import numpy as np
@@ -8,70 +8,118 @@ from numpy.typing import DTypeLike
 
 from covary.errors import DataError
 from covary.genotypes.plink import Fileset
-from covary.kernels.packed import Packed, Reals, width
+from covary.kernels.digits import Reals, in_registers, width
+from covary.kernels.packed import Packed
 from covary.typing import Bools, Floats, Ints
 
 _COPIES = np.arange(3.0)
+_KEPT_GENOTYPES = 10**9  # Laid out for products, each takes half a byte, or up to one with gaps.
+
+
+class ScaledGenotypes:
+    """Z = (copies - mean) * weight, and 0 for a missing call. Vectors are rows.
+
+    With `keep`, the first blocks of markers stay in memory from one product to the next.
+    """
+
+    def __init__(self, files: Fileset, mean: Floats, weight: Floats, keep: bool) -> None:
+        self.mean, self.weight = mean, weight
+        self._files, self._samples = files, len(files.samples)
+        self._kept_markers = _KEPT_GENOTYPES // self._samples if keep else 0
+        self._kept: dict[int, _Block] = {}
+
+    def to_markers(self, vectors: Floats) -> Floats:
+        """vectors (b, samples) @ Z'"""
+        groups = _in_groups(vectors, np.float64)
+
+        def product(_: slice, block: _Block) -> Floats:
+            return np.hstack([block.times(group) for group in groups])
+
+        return np.vstack([*self._map(product, "Finding loadings")]).T[: len(vectors)]
+
+    def to_samples(self, vectors: Floats) -> Floats:
+        """vectors (b, markers) @ Z"""
+        groups = _in_groups(vectors, np.float64)
+
+        def product(markers: slice, block: _Block) -> Floats:
+            return np.hstack([block.transposed_times(group[markers]) for group in groups])
+
+        return reduce(np.add, self._map(product, "Projecting samples")).T[: len(vectors)]
+
+    def there_and_back(self, vectors: Floats, dtype: DTypeLike) -> Floats:
+        """vectors (b, samples) @ Z' Z, in one pass. Each block is summed in `dtype`."""
+        groups = _in_groups(vectors, dtype)
+
+        def product(_: slice, block: _Block) -> Floats:
+            images = [block.transposed_times(block.times(group)) for group in groups]
+            return np.hstack(images, dtype=np.float64)
+
+        return reduce(np.add, self._map(product, "Reading genotypes")).T[: len(vectors)]
+
+    def _map(
+        self, function: Callable[[slice, "_Block"], Floats], description: str
+    ) -> Iterable[Floats]:
+        return self._files.map(lambda markers: function(markers, self._block(markers)), description)
+
+    def _block(self, markers: slice) -> "_Block":
+        block = self._kept.get(markers.start) or _Block(
+            self._files.read(markers), self.mean[markers], self.weight[markers]
+        )
+        if markers.stop <= self._kept_markers:
+            self._kept[markers.start] = block
+        return block
+
+
+class _Block:
+    """Some markers' rows of Z = weight * (copies - mean * (1 - gaps)). Vectors are columns."""
+
+    def __init__(self, packed: Packed, mean: Floats, weight: Floats) -> None:
+        # Counting the rarer allele keeps the mean, which is taken off last, from costing digits.
+        common = mean > 1
+        self._copies, self._gaps = packed.copies(of_other_allele=common), packed.gaps()
+        self._mean = np.where(common, 2 - mean, mean)[:, None]
+        self._weight = np.where(common, -weight, weight)[:, None]
+        self._markers, self._samples = packed.markers, packed.samples
+
+    def times(self, vectors: Reals) -> Reals:
+        """Z @ vectors, which are `in_registers`."""
+        dtype = vectors.dtype
+        copies, uncalled = in_registers(self._markers, dtype), in_registers(self._markers, dtype)
+        self._copies.add_product(vectors, copies)
+        self._gaps.add_product(vectors, uncalled)
+        called = _column_sums(vectors) - uncalled[: self._markers]
+        centred = copies[: self._markers] - self._mean.astype(dtype) * called
+        return self._weight.astype(dtype) * centred
+
+    def transposed_times(self, vectors: Reals) -> Reals:
+        """Z' @ vectors"""
+        dtype = vectors.dtype
+        weighted, totals = in_registers(self._markers, dtype), in_registers(self._samples, dtype)
+        weighted[: self._markers] = self._weight.astype(dtype) * vectors
+        self._copies.add_product(weighted, totals, transposed=True)
+        weighted[: self._markers] *= self._mean.astype(dtype)
+        self._gaps.add_product(weighted, totals, transposed=True)
+        return totals[: self._samples] - _column_sums(weighted)
+
+
+def _column_sums(vectors: Reals) -> Reals:
+    """NumPy's own sum is slow down such narrow rows."""
+    return np.ones(len(vectors), vectors.dtype) @ vectors
+
+
+def _in_groups(vectors: Floats, dtype: DTypeLike) -> list[Reals]:
+    """Rows as columns, as many to a group as the kernels take."""
+    groups = []
+    for first in range(0, len(vectors), width(dtype)):
+        columns = vectors[first : first + width(dtype)].T
+        groups.append(in_registers(len(columns), dtype))
+        groups[-1][: len(columns), : columns.shape[1]] = columns
+    return groups
 
 
 def marker_weights(frequencies: Floats) -> Floats:
     """1 / sqrt(2 q (1 - q)): what gives a marker unit variance under random mating."""
     return np.asarray((2 * frequencies * (1 - frequencies)) ** -0.5)
-
-
-@dataclass(frozen=True)
-class ScaledGenotypes:
-    """Z = (copies - mean) * weight, and 0 for a missing call. Vectors are rows."""
-
-    files: Fileset
-    mean: Floats
-    weight: Floats
-    has_gaps: Bools
-    dtype: DTypeLike = np.float64
-    """The type in which a block is summed."""
-
-    def to_markers(self, vectors: Floats) -> Floats:
-        """vectors @ Z'"""
-        groups = self._in_groups(vectors)
-
-        def product(block: slice, packed: Packed) -> Floats:
-            return np.hstack([self._times(block, packed, group) for group in groups])
-
-        return np.vstack([*self.files.map(product, "Finding loadings")]).T[: len(vectors)]
-
-    def to_samples(self, vectors: Floats) -> Floats:
-        """vectors @ Z"""
-        groups = self._in_groups(vectors)
-
-        def product(block: slice, packed: Packed) -> Floats:
-            return np.hstack([self._back(block, packed, group[block]) for group in groups])
-
-        return reduce(np.add, self.files.map(product, "Projecting samples")).T[: len(vectors)]
-
-    def there_and_back(self, vectors: Floats) -> Floats:
-        """vectors @ Z' Z, in one reading of the file."""
-        groups = self._in_groups(vectors)
-
-        def product(block: slice, packed: Packed) -> Floats:
-            halfway = (self._times(block, packed, group) for group in groups)
-            return np.hstack([self._back(block, packed, group) for group in halfway])
-
-        return reduce(np.add, self.files.map(product, "Reading genotypes")).T[: len(vectors)]
-
-    def _times(self, block: slice, packed: Packed, group: Reals) -> Floats:
-        return self.weight[block, None] * packed.times(
-            self.mean[block], group, self.has_gaps[block]
-        )
-
-    def _back(self, block: slice, packed: Packed, group: Reals) -> Floats:
-        weighted = (self.weight[block, None] * group).astype(self.dtype)
-        return packed.transposed_times(self.mean[block], weighted).astype(np.float64)
-
-    def _in_groups(self, vectors: Floats) -> list[Reals]:
-        """Columns, as many to a group as the kernels take."""
-        size = width(self.dtype)
-        padded = np.pad(vectors, ((0, -len(vectors) % size), (0, 0)))
-        return [group.T.astype(self.dtype, "C") for group in np.split(padded, len(padded) // size)]
 
 
 def scale_markers(files: Fileset) -> tuple[ScaledGenotypes, float]:
@@ -90,10 +138,10 @@ def scale_markers(files: Fileset) -> tuple[ScaledGenotypes, float]:
     total = float(weight**2 @ (counts * (_COPIES - mean[:, None]) ** 2).sum(axis=1))
     if not total:
         raise DataError(f"no autosomal marker of {files.path} varies, so it has no components")
-    has_gaps = kept & (counts.sum(axis=1) < people)
-    return ScaledGenotypes(files, mean, weight, has_gaps), total
+    return ScaledGenotypes(files, mean, weight, keep=True), total
 
 
 def _genotype_counts(files: Fileset, among: Bools) -> Ints:
-    """For each marker, how many `among` the samples have 0, 1 and 2 copies."""
-    return np.concatenate([*files.map(lambda _, packed: packed.counts(among), "Counting alleles")])
+    """(markers, 3): how many `among` the samples have 0, 1 and 2 copies."""
+    counts = files.map(lambda markers: files.read(markers).counts(among), "Counting alleles")
+    return np.concatenate([*counts])

@@ -337,8 +337,8 @@ def test_saving(monitor, faulty, tmp_path):
         ("features", "gain", lambda gain: gain * np.nan),
         ("calibration", "scores", lambda scores: scores[:0]),
         ("calibration", "scores", lambda scores: {"a": scores}),
-        ("calibration", "core", lambda _: (0, 1, 1)),
-        ("levels", "sums", lambda sums: sums * 0),
+        ("calibration", "bulk", lambda _: {"power": 0, "centre": 1, "spread": 1}),
+        ("baseline", "sums", lambda sums: sums * 0),
         ("detector", "whitener", lambda whitener: whitener * np.nan),
     ],
 )

@@ -7,7 +7,7 @@ from scipy.signal import lfilter
 
 from covary.errors import ParameterError
 from covary.sensors import timeline
-from covary.sensors.residuals import residuals
+from covary.sensors.autocorrelation import effective_rows, is_serial, residuals
 from covary.tables import as_table
 from covary.tables.batches import NO_TIME
 
@@ -57,9 +57,9 @@ def test_serial_dependence_and_effective_rows(rng):
     shocks = rng.standard_normal((4000, 40))
     slow = lfilter([1], [1, -0.8], shocks, axis=0)
     shocks[100:102, 0] = 1000
-    assert timeline.is_serial(slow[:200, :1])
-    assert not timeline.is_serial(shocks)
-    assert timeline.effective_rows(slow).mean() == pytest.approx(4000 * 0.2 / 1.8, rel=0.1)
+    assert is_serial(slow[:200, :1])
+    assert not is_serial(shocks)
+    assert effective_rows(slow).mean() == pytest.approx(4000 * 0.2 / 1.8, rel=0.1)
 
 
 def test_residuals_recover_the_shocks(rng):

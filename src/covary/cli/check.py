@@ -11,9 +11,7 @@ from covary.cli.reading import Reader, TableFile, reads_tables
 from covary.errors import FileError
 
 if TYPE_CHECKING:
-    from covary.sensors.check import Check
-    from covary.sensors.events import Episode, Event
-    from covary.sensors.monitor import Monitor
+    from covary.sensors.monitor import Check, Episode, Event, Monitor
 
 E = TypeVar("E")
 

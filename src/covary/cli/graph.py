@@ -52,7 +52,7 @@ def graph(
     if residuals is None:
         residuals = table.time_column is not None and (penalty, weights, save) == (None,) * 3
     if residuals:
-        from covary.sensors.residuals import residuals as residuals_of
+        from covary.sensors.autocorrelation import residuals as residuals_of
 
         output.note("Linking residuals, since unrelated series share slow swings (see --levels).")
         table = residuals_of(table)

@@ -13,10 +13,7 @@ from covary.estimate.lasso import moments_of
 from covary.moments import Moments
 from covary.reporting.clock import Clock
 from covary.reporting.survey import Survey, survey
-from covary.sensors.check import Check
-from covary.sensors.drift import SPAN
-from covary.sensors.events import Event, Finding
-from covary.sensors.monitor import Monitor
+from covary.sensors.monitor import SPAN, Check, Event, Finding, Monitor
 from covary.sensors.timeline import during
 from covary.tables import Table, as_table, rows_for
 from covary.typing import Data, Floats

@@ -6,8 +6,7 @@ from datetime import datetime, timedelta
 import numpy as np
 import polars as pl
 
-from covary.sensors.check import Check
-from covary.sensors.events import Episode
+from covary.sensors.monitor import Check, Episode
 from covary.typing import Floats, Seed
 
 ROOMS = tuple(f"room {number}" for number in range(1, 10))

@@ -6,7 +6,7 @@ import numpy as np
 
 from covary.plot.places import Places
 from covary.reporting.wording import counted, duration
-from covary.sensors.events import Episode
+from covary.sensors.monitor import Episode
 from covary.sensors.timeline import sampling_step
 from covary.tables import Table
 from covary.tables.batches import NO_TIME

@@ -10,7 +10,7 @@ from covary.reporting.analysis import Analysis
 from covary.reporting.clock import Clock
 from covary.reporting.survey import rows_at
 from covary.reporting.wording import named
-from covary.sensors.events import Episode, Event, Finding
+from covary.sensors.monitor import Episode, Event, Finding
 from covary.typing import Floats, Ints
 
 _MOST_PANELS = 3

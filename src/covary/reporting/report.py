@@ -13,8 +13,7 @@ from covary.reporting.analysis import Analysis, file_name
 from covary.reporting.page import Section
 from covary.reporting.sections import events, gaps, health, levels, links, patterns, score
 from covary.reporting.wording import counted, duration, joined, percent
-from covary.sensors.check import Check
-from covary.sensors.monitor import Monitor
+from covary.sensors.monitor import Check, Monitor
 from covary.tables import as_table
 from covary.typing import Data, FilePath
 

@@ -10,7 +10,7 @@ from covary.reporting.evidence import comparisons
 from covary.reporting.page import Caption, Card, Folded, Grid, Section
 from covary.reporting.survey import Survey, rows_at
 from covary.reporting.wording import counted, joined, multiple, named, names, percent, sentences
-from covary.sensors.events import Event
+from covary.sensors.monitor import Event
 from covary.typing import Floats
 
 _MOST_READINGS = 9

@@ -7,7 +7,7 @@ from covary.reporting.analysis import MOST_LISTED, Analysis, file_name
 from covary.reporting.evidence import comparisons
 from covary.reporting.page import Caption, Card, Folded, Grid, Section
 from covary.reporting.wording import counted, joined, names, sentences
-from covary.sensors.events import Finding, in_words
+from covary.sensors.monitor import Finding, in_words
 
 _FEATURED = 3
 _VERBS = {"frozen": "froze", "drift": "drifted", "vanished": "went silent"}

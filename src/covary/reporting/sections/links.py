@@ -9,7 +9,7 @@ from covary.gaussian import Gaussian
 from covary.reporting.analysis import Analysis
 from covary.reporting.page import Caption, Section
 from covary.reporting.wording import named, number, sentences
-from covary.sensors.residuals import residuals
+from covary.sensors.autocorrelation import residuals
 from covary.tables import Table
 
 # With many rows, links far too weak to matter can be told from chance.

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from covary.sensors import timeline
+from covary.sensors.autocorrelation import is_serial
 from covary.sensors.fill.group import WIDEST_WINDOW
 from covary.tables import Block, Table
 from covary.typing import Bools, Floats, Ints
@@ -125,7 +126,7 @@ def useful_lags(values: Floats, breaks: Bools) -> int:
         return 0  # A wide table gains more from larger groups than from weak lags.
     # Few rows prove no correlation, but may be smoother than noise would be by chance.
     short_and_smooth = len(values) <= FEW_ROWS and roughness < min(len(values) / 50, SMOOTH)
-    serial = timeline.is_serial(values[:GLANCE_ROWS]) or timeline.is_serial(values)
+    serial = is_serial(values[:GLANCE_ROWS]) or is_serial(values)
     if not (short_and_smooth or serial):
         return 0
     lengths = np.diff(np.flatnonzero(breaks), append=len(breaks))

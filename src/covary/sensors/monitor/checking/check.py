@@ -1,17 +1,15 @@
 """The outcome of a check. Blame is worked out when the events are first asked for."""
 
+import operator
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
 from covary.display import html_table
-from covary.kernels.runs import FROZEN, MOVED, POSITION, TIME, VANISHED
-from covary.sensors.blame import blame
-from covary.sensors.events import (
+from covary.sensors.monitor.checking.blame import Blame, blame
+from covary.sensors.monitor.checking.episodes import (
     EVENT_COLUMNS,
     FINDING_COLUMNS,
     Episode,
@@ -20,11 +18,13 @@ from covary.sensors.events import (
     as_frame,
     in_words,
 )
-from covary.sensors.levels import sharing
-from covary.sensors.stream import DRIFT, MOVED_SEVERITY, Alarm, Extent, Run, Stream
+from covary.sensors.monitor.checking.rows import Extent, Run
+from covary.sensors.monitor.checking.stream import MOVED_SEVERITY, Stream
+from covary.sensors.monitor.checking.trackers import Alarms
+from covary.sensors.monitor.model.baseline import sharing
 from covary.sensors.timeline import as_datetime
 from covary.tables.batches import NO_TIME
-from covary.typing import Bools, Floats, Ints, Name
+from covary.typing import Bools, Floats, Name
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,7 +43,7 @@ class Check:
 
     @property
     def limit(self) -> float:
-        return self.stream.limit
+        return self.stream.alarms.limit
 
     @property
     def columns(self) -> tuple[Name, ...]:
@@ -62,16 +62,18 @@ class Check:
     @cached_property
     def event_list(self) -> tuple[Event, ...]:
         """The events, in time order."""
-        events = [self._event(alarm, False) for alarm in self.stream.ended_alarms]
-        events += (self._event(alarm, True) for alarm in self.stream.open_alarms())
-        moves = [run for run in self.stream.open_runs(self.absent) if run.kind == MOVED]
+        events, ongoing = [], self.stream.alarms.ongoing
+        if alarms := self.stream.ended_alarms + ([ongoing] if ongoing else []):
+            blames = blame(self.stream.model, [each.peak for each in alarms], self.limit)
+            events += map(self._event, alarms, blames)
+        moves = [run for run in self._ongoing_runs if run.kind == "moved"]
         events += map(self._move, _together(moves))
         return tuple(sorted(events, key=_chronologically))
 
     @cached_property
     def finding_list(self) -> tuple[Finding, ...]:
         """Frozen, drifting, vanished and duplicate sensors, in time order."""
-        still = [run for run in self.stream.open_runs(self.absent) if run.kind != MOVED]
+        still = [run for run in self._ongoing_runs if run.kind != "moved"]
         findings = [self._finding(runs, False) for runs in _together(self.stream.ended_runs)]
         findings += (self._finding(runs, True) for runs in _together(still))
         findings.sort(key=_chronologically)
@@ -93,32 +95,28 @@ class Check:
         )
         return events + table("Findings", self.finding_list, ("kind", "start", "end", "detail"))
 
-    def _event(self, alarm: Alarm, ongoing: bool) -> Event:
-        model, features = self.stream.model, self.stream.model.features
-        values, stamps = alarm.peak
-        window = features.windows(values, stamps, 1)[0].cells[0]
-        limit = self.limit * model.typical
-        sensors, share, errors = blame(
-            model.detector, window, model.levels.twins, model.typical, limit, alarm.leader
-        )
-        columns = features.columns[sensors]
-        lags, errors = _worst_errors(errors, features.differenced[sensors])
-        observed = values[-1 - lags, columns]
-        expected = observed - errors / features.gain[sensors]
+    @cached_property
+    def _ongoing_runs(self) -> list[Run]:
+        return self.stream.runs.ongoing(self.absent) + self.stream.drifts.ongoing()
 
-        extent, peak = alarm.extent, len(stamps) - 1 - (lags[0] if sensors else 0)
-        if extent.start_row in stamps[peak + 1 :, POSITION]:  # The score was a row or two late.
-            extent = extent._replace(
-                start_row=int(stamps[peak, POSITION]), start=stamps[peak, TIME]
-            )
+    def _event(self, alarms: Alarms, blamed: Blame) -> Event:
+        extent, rows = alarms.extent, alarms.peak.rows
+        columns = [self.stream.model.features.columns.item(j) for j in blamed.features]
+        observed = [
+            rows.values.item(-1 - lag, j) for lag, j in zip(blamed.lags, columns, strict=True)
+        ]
+        peak = len(rows.values) - 1 - (blamed.lags[0] if columns else 0)
+        peak_row, peak_time = rows.stamp(peak)
+        if extent.start_row in rows.positions[peak + 1 :].tolist():  # The score came a little late.
+            extent = extent._replace(start_row=peak_row, start=peak_time)
         return Event(
-            **self._episode(extent, columns, ongoing),
-            peak_row=int(stamps[peak, POSITION]),
+            **self._episode(extent, columns, ongoing=alarms is self.stream.alarms.ongoing),
+            peak_row=peak_row,
             rows=extent.rows,
-            severity=alarm.score / self.limit,
-            share=share,
-            observed=tuple(observed.tolist()),
-            expected=tuple(expected.tolist()),
+            severity=alarms.score / self.limit,
+            share=blamed.share,
+            observed=tuple(observed),
+            expected=tuple(map(operator.sub, observed, blamed.errors)),
         )
 
     def _move(self, runs: list[Run]) -> Event:
@@ -138,10 +136,10 @@ class Check:
         kind, _, extent, value = runs[0]
         episode = self._episode(extent, [run.column for run in runs], ongoing)
         names = in_words(episode["sensors"])
-        if kind == FROZEN:
+        if kind == "frozen":
             detail = f"{names} did not change in {extent.rows:,} readings"
             return Finding(**episode, kind="frozen", detail=detail)
-        if kind == VANISHED:
+        if kind == "vanished":
             detail = f"{names} gave no reading in {extent.rows:,} rows"
             return Finding(**episode, kind="vanished", detail=detail)
         size, side = float(f"{abs(value):.3g}"), "above" if value > 0 else "below"
@@ -169,22 +167,13 @@ class Check:
         }
 
 
-def _worst_errors(errors: Floats, differenced: Bools) -> tuple[Ints, Floats]:
-    """For each sensor, the lag at which its level was most wrong, and by how much."""
-    # The errors of a column's changes add up, from the oldest, to the error of its level.
-    summed = np.where(np.isnan(errors), np.nan, np.nancumsum(errors[::-1], axis=0)[::-1])
-    errors = np.where(differenced, summed, errors)
-    lags = np.nan_to_num(np.abs(errors), nan=-1).argmax(axis=0)
-    return lags, errors[lags, np.arange(len(lags))]
-
-
 def _together(runs: list[Run]) -> list[list[Run]]:
     """Columns that stop or move over the very same rows do so for one reason. Each drift has its
     own size, though, and so stands alone.
     """
     groups = defaultdict(list)
     for run in sorted(runs):
-        groups[run.kind, run.extent, run.column if run.kind == DRIFT else None].append(run)
+        groups[run.kind, run.extent, run.column if run.kind == "drift" else None].append(run)
     return list(groups.values())
 
 

@@ -5,23 +5,23 @@ from typing import Any
 
 import numpy as np
 
-from covary.sensors.events import in_words
-from covary.sensors.features import MOST_LAGS
-from covary.sensors.habits import Habits
-from covary.sensors.model import Model
+from covary.sensors.monitor.checking.episodes import in_words
+from covary.sensors.monitor.learning.sample import Sample
+from covary.sensors.monitor.model import Model
+from covary.sensors.monitor.model.features import MOST_LAGS
 from covary.typing import Name
 
-_MOST_TWIN_NOTES = 5
+_MOST_COPY_NOTES = 5
 
 
-def notes_on(model: Model, habits: Habits, columns: Sequence[Name], rows: int) -> tuple[str, ...]:
+def notes_on(model: Model, sample: Sample, columns: Sequence[Name], rows: int) -> tuple[str, ...]:
     features, bounds, notes = model.features, model.bounds, []
 
     def note(text: str, which: Any) -> None:
         if names := [columns[j] for j in np.arange(len(columns))[which]]:
             notes.append(f"{text}: {in_words(names)}.")
 
-    if model.levels.shrinkage:
+    if model.baseline.shrinkage:
         notes.append(
             f"{rows:,} rows say little about how {features.dim:,} columns move together, so the "
             "model is simplified and its limit is rough."
@@ -33,12 +33,12 @@ def notes_on(model: Model, habits: Habits, columns: Sequence[Name], rows: int) -
             "Rows depend on each other, but with this many rows and columns the model takes in "
             f"{features.lags} of the usual {MOST_LAGS} earlier rows."
         )
-    wandering = features.columns[features.differenced & ~model.levels.counters]
+    wandering = features.columns[features.differenced & ~model.baseline.counters]
     note("Empty, and not watched", np.isnan(bounds.low))
     note("Constant, so any move is an event", bounds.low == bounds.high)
-    note("On/off or mostly one value, so ordinary changes are not events", habits.resting)
-    note("Counters, so not watched for drift", habits.counters)
+    note("On/off or mostly one value, so ordinary changes are not events", sample.resting)
+    note("Counters, so not watched for drift", sample.counters)
     note("Wandering, so scored on their changes and watched for drift", wandering)
-    for group in model.levels.twins[:_MOST_TWIN_NOTES]:
+    for group in model.baseline.near_copies[:_MOST_COPY_NOTES]:
         note("Duplicates or nearly so, and blamed together", features.columns[group])
     return tuple(notes)

@@ -4,12 +4,13 @@ import numpy as np
 
 from covary.estimate.robust import Units, concentrate
 from covary.sensors import timeline
-from covary.sensors.detector import residuals_given_rest
-from covary.sensors.drift import SPAN
-from covary.sensors.features import Windows
-from covary.sensors.habits import Habits
-from covary.sensors.limits import USUAL_RATE, Core
-from covary.sensors.validation import cross_validate, fit_rows, thinned
+from covary.sensors.autocorrelation import is_serial
+from covary.sensors.monitor.learning.held_out import cross_validate, fit_rows, thinned
+from covary.sensors.monitor.learning.sample import Sample
+from covary.sensors.monitor.model.calibration import USUAL_RATE, Bulk
+from covary.sensors.monitor.model.drift import SPAN
+from covary.sensors.monitor.model.features import Windows
+from covary.sensors.monitor.model.gaps import residuals_given_rest
 from covary.typing import Bools, Floats
 
 _TRUSTED_SHARE = 0.75
@@ -21,18 +22,18 @@ _SHORT_TAIL = 2  # A Gaussian's 5% point is 2.44 times as far from the median as
 _FAR_MEDIAN = 9  # Median absolute deviations, which is six standard ones.
 
 
-def steady_rows(habits: Habits) -> tuple[Bools, Bools]:
+def steady_rows(sample: Sample) -> tuple[Bools, Bools]:
     """The rows whose levels are near the robust fit, or far from it in a way that keeps recurring;
     and the rows over which some sensor is lastingly biased.
     """
-    values = _active(habits)
+    values = _active(sample)
     steady, biased = np.ones(len(values), bool), np.zeros(len(values), bool)
     known = ~np.isnan(values).all(axis=1)
     rows = Units.of(values).standardise(values[known])
     distances = _distances(rows)
     best = distances[distances <= np.quantile(distances, _TRUSTED_SHARE)]
-    near = distances <= Core.of(best, heavy=False).fence(USUAL_RATE)
-    if timeline.is_serial(rows[near]):
+    near = distances <= Bulk.of(best, heavy=False).fence(USUAL_RATE)
+    if is_serial(rows[near]):
         biased[known] = _biased(rows, near)
         near = (near | _recurring(rows, near)) & ~biased[known]
     steady[known] = near
@@ -42,16 +43,16 @@ def steady_rows(habits: Habits) -> tuple[Bools, Bools]:
 def within_fence(scores: Floats, trusted: Bools, heavy: bool) -> Bools:
     """The rows whose scores are not far beyond those of the trusted ones."""
     for _ in range(3):
-        trusted = scores <= Core.of(scores[trusted], heavy).fence(USUAL_RATE)
+        trusted = scores <= Bulk.of(scores[trusted], heavy).fence(USUAL_RATE)
     return trusted
 
 
-def are_skewed(habits: Habits) -> bool:
+def are_skewed(sample: Sample) -> bool:
     """Whether a good share of the columns lean to one side, as concentrations and prices do.
 
     Faults also lengthen one tail, but only skew shortens the other.
     """
-    values = _active(habits)
+    values = _active(sample)
     quantiles = np.nanquantile(values, [0.05, 0.25, 0.5, 0.75, 0.95], axis=0)
     far_below, below, _, above, far_above = np.abs(quantiles - quantiles[2])
     leaning = np.abs(above - below) > (0.1 + 2 / np.sqrt(len(values))) * (above + below)
@@ -61,9 +62,9 @@ def are_skewed(habits: Habits) -> bool:
     return bool(np.mean(leaning & short) >= _SKEWED_SHARE)
 
 
-def _active(habits: Habits) -> Floats:
+def _active(sample: Sample) -> Floats:
     """The varying columns but those at rest, which the robust fit would make constant."""
-    return habits.values[:, np.setdiff1d(habits.varying, np.flatnonzero(habits.resting))]
+    return sample.values[:, np.setdiff1d(sample.varying, np.flatnonzero(sample.resting))]
 
 
 def _distances(rows: Floats) -> Floats:

@@ -5,9 +5,10 @@ from itertools import pairwise
 import numpy as np
 
 from covary.estimate.robust import Ellipsoid
-from covary.sensors.detector import Detector, filled
-from covary.sensors.features import Windows
-from covary.sensors.limits import BLOCKS
+from covary.sensors.monitor.model.calibration import BLOCKS
+from covary.sensors.monitor.model.detector import Detector
+from covary.sensors.monitor.model.features import Windows
+from covary.sensors.monitor.model.gaps import filled
 from covary.typing import Bools, Floats
 
 _MOST_FITTED_ROWS = 6_000
@@ -34,7 +35,7 @@ def cross_validate(
         floor, surprises = noise**2 + shrinkage, np.zeros(len(cells))
         whole = fit_rows(cells[fitted], floor)
         for block in blocks(trusted if cut_at is None else cut_at, rows if rows <= 20 else BLOCKS):
-            held_out = Windows(cells[block], windows.depths[block], windows.counts[block])
+            held_out = windows.take(block)
             others = fitted.copy()
             others[block] = False
             # With few rows, a start from the whole fit would leak the block into its own model.

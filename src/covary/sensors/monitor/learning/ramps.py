@@ -3,10 +3,10 @@
 import numpy as np
 
 from covary.estimate.robust import Units
-from covary.sensors.detector import residuals_given_rest
-from covary.sensors.drift import SPAN
-from covary.sensors.habits import Habits
-from covary.sensors.validation import fit_rows, shrinkage_for, thinned
+from covary.sensors.monitor.learning.held_out import fit_rows, shrinkage_for, thinned
+from covary.sensors.monitor.learning.sample import Sample
+from covary.sensors.monitor.model.drift import SPAN
+from covary.sensors.monitor.model.gaps import residuals_given_rest
 from covary.typing import Floats
 
 _STRETCHES = 60
@@ -19,16 +19,16 @@ _MOST_MEANDER = 1.4
 _LEAST_EXPLAINED = 0.25
 
 
-def without_creep(habits: Habits) -> Habits:
+def without_ramp(sample: Sample) -> Sample:
     """Hide the later readings of the sensor, if any, that leaves the others along a steady ramp.
     It is then learnt as it was at first, and its drift is found like any other.
     """
-    columns = habits.varying[~(habits.resting | habits.counters)[habits.varying]]
-    length = max(len(habits.values) // _STRETCHES, SPAN)
-    count = len(habits.values) // length
+    columns = sample.varying[~(sample.resting | sample.counters)[sample.varying]]
+    length = max(len(sample.values) // _STRETCHES, SPAN)
+    count = len(sample.values) // length
     if count < _FEWEST_STRETCHES or len(columns) < 2:
-        return habits
-    values = habits.values[: count * length, columns]
+        return sample
+    values = sample.values[: count * length, columns]
     rows = Units.of(values).standardise(values)
     floor = np.full(len(columns), 0.01 + shrinkage_for(len(rows), len(columns)))
     fit = fit_rows(rows[thinned(np.ones(len(rows), bool), len(columns))], floor)
@@ -45,10 +45,10 @@ def without_creep(habits: Habits) -> Habits:
     worst = clearness.argmax()
     first = int(max(onsets[worst], _ALWAYS_KEPT) * len(rows))
     if clearness[worst] < _CLEAR_RISE or np.isfinite(rows[:first, worst]).sum() < 2 * SPAN:
-        return habits
-    kept = habits.values.copy()
+        return sample
+    kept = sample.values.copy()
     kept[first:, columns[worst]] = np.nan
-    return habits._replace(values=kept)
+    return sample._replace(values=kept)
 
 
 def _ramps(series: Floats) -> tuple[Floats, Floats]:

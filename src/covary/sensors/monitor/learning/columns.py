@@ -4,13 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from covary.sensors.monitor.model.bounds import NEVER, SHORTEST_RUN
 from covary.sensors.timeline import run_lengths
 from covary.typing import Bools, Floats, Ints
 
-NEVER = 1 << 62
-"""The patience for a kind of run that is never reported."""
-
-SHORTEST_RUN = 8
 _SHORTEST_SILENCE = 24
 _FEWEST_READINGS = 5
 _SUSPECT_RUNS = 4
@@ -23,7 +20,7 @@ _FEWEST_RECURRENCES = 3
 
 
 class Column(NamedTuple):
-    """One column's entries in `Bounds` and `Habits`."""
+    """One column's entries in `Bounds` and `Sample`."""
 
     low: float
     high: float
@@ -36,7 +33,7 @@ class Column(NamedTuple):
 
 
 def study(column: Floats, robust: bool) -> Column:
-    """One column's habits. Its frozen stretches are overwritten with gaps."""
+    """What is ordinary for one column. Its frozen stretches are overwritten with gaps."""
     seen = np.flatnonzero(~np.isnan(column))
     if len(seen) < _FEWEST_READINGS and 2 * len(seen) <= len(column):
         return Column(np.nan, np.nan)

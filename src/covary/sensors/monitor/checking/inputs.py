@@ -10,49 +10,61 @@ from typing import Any
 import numpy as np
 
 from covary.errors import ColumnError
-from covary.sensors.stream import Stream
-from covary.sensors.timeline import in_time_order, microseconds
+from covary.sensors.monitor.checking.rows import Rows
+from covary.sensors.monitor.checking.stream import Stream
+from covary.sensors.timeline import in_time_order, microseconds, times_of
 from covary.tables import Table, as_table, rows_for
+from covary.tables.batches import NO_TIME
 from covary.tables.conversion import package_of
 from covary.typing import Data, Floats, Ints, Name
 
-_PIECE_CELLS = 1 << 17
+_PIECE_CELLS = 1 << 18
+_FEWEST_PIECE_ROWS = 512
 _PLAIN_CELLS = float, int, np.number, datetime, NoneType
 _LABEL = object()  # Stands for a pandas row's label, which may be its time.
 
 
 def feed(stream: Stream, data: Data) -> tuple[Floats, list[int]]:
     """The rows' scores, in the order given, and the positions of the columns that they lack."""
-    if few := _few_rows(data, stream.columns):
-        first, count = stream.rows, len(few[0])
-        return stream.advance(*few, first if count == 1 else np.arange(first, first + count)), []
+    first, dim = stream.rows, len(stream.columns)
+    size = max(_PIECE_CELLS // len(stream.model.detector.mean), _FEWEST_PIECE_ROWS)
+    if few := _few_rows(data, stream.columns, size):
+        values, times = few
+        return stream.score(Rows(values, np.arange(first, first + len(values)), times)), []
     table, present = _matched(data, stream.columns)
     # A reader keeps an empty column only as a label.
     there = {
         j for j, name in zip(present, table.columns, strict=True) if name not in table.label_columns
     }
     table, order = in_time_order(table)
-    score, first, dim = np.empty(table.rows), stream.rows, len(stream.columns)
-    size = max(_PIECE_CELLS // len(stream.model.detector.mean), 512)
-    for block in table.blocks():
-        for low in range(0, block.cells.rows, size):
-            piece = block.between(low, min(low + size, block.cells.rows))
-            values = piece.values
-            if len(present) < dim:
-                values = np.full((len(values), dim), np.nan)
-                values[:, present] = piece.values
-            rows = np.arange(piece.start, piece.start + len(values))
-            rows = rows if order is None else order[rows]
-            score[rows] = stream.advance(values, piece.times, first + rows)
+
+    def pieces() -> Iterator[Rows]:
+        for block in table.blocks():
+            for low in range(0, block.cells.rows, size):
+                piece = block.between(low, min(low + size, block.cells.rows))
+                values = piece.values
+                if len(present) < dim:
+                    values = np.full((len(values), dim), np.nan)
+                    values[:, present] = piece.values
+                turns = np.arange(piece.start, piece.start + len(values))
+                positions = first + (turns if order is None else order[turns])
+                yield Rows(values, positions, times_of(piece))
+
+    score, done = np.empty(table.rows), 0
+    for scores in stream.score_all(pieces()):
+        turns = slice(done, done := done + len(scores))
+        score[turns if order is None else order[turns]] = scores
     return score, sorted({*range(dim)} - there)
 
 
-def _few_rows(data: Data, columns: Sequence[Name]) -> tuple[Floats, Ints | None] | None:
+def _few_rows(data: Data, columns: Sequence[Name], most: int) -> tuple[Floats, Ints] | None:
     """The values and times of rows that need no matching. A live row cannot afford a `Table`."""
     dim = len(columns)
     if type(data) is np.ndarray:
-        plain = data.dtype.kind in "fi" and data.size <= _PIECE_CELLS and data.ndim < 3
-        return (data.reshape(-1, dim), None) if plain and data.shape[-1:] == (dim,) else None
+        if data.dtype.kind not in "fi" or data.shape[-1:] != (dim,) or data.ndim > 2:
+            return None
+        values = data.reshape(-1, dim)
+        return (values, np.full(len(values), NO_TIME)) if 0 < len(values) <= most else None
     if (row := _one_row(data, columns)) is None:
         return None
     try:
@@ -61,7 +73,7 @@ def _few_rows(data: Data, columns: Sequence[Name]) -> tuple[Floats, Ints | None]
         return None
     # A missing time in pandas is a datetime that differs from itself.
     moments = [cell for cell in row.values() if isinstance(cell, datetime) and cell == cell]
-    return values[None], np.array([microseconds(moments[0])]) if moments else None
+    return values[None], np.array([microseconds(moments[0]) if moments else NO_TIME])
 
 
 def _one_row(data: Data, columns: Sequence[Name]) -> dict[Any, Any] | None:

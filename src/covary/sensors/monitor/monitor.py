@@ -1,4 +1,4 @@
-"""A monitor learns what is normal for a table of sensors, and checks new rows against it."""
+"""`covary.Monitor`: a model, with the names of its columns and a promised rate of false alarms."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -15,14 +15,14 @@ from covary.estimate.fit import fit
 from covary.gaussian import Gaussian
 from covary.gaussian.arguments import require_level
 from covary.sensors import timeline
-from covary.sensors.check import Check
-from covary.sensors.detector import filled
-from covary.sensors.feeding import feed
-from covary.sensors.habits import Habits
-from covary.sensors.model import Model
-from covary.sensors.notes import notes_on
-from covary.sensors.stream import Stream
-from covary.sensors.training import learn
+from covary.sensors.monitor.checking.check import Check
+from covary.sensors.monitor.checking.inputs import feed
+from covary.sensors.monitor.checking.stream import Stream
+from covary.sensors.monitor.learning import learn
+from covary.sensors.monitor.learning.sample import Sample
+from covary.sensors.monitor.model import Model
+from covary.sensors.monitor.model.storage import model_from, state_of
+from covary.sensors.monitor.notes import notes_on
 from covary.tables import as_table, rows_for
 from covary.tables.conversion import package_of
 from covary.tables.names import as_names, find
@@ -79,22 +79,22 @@ class Monitor(Saved):
                 f"a monitor takes at most {MOST_COLUMNS:,} columns, not {table.dim:,}; "
                 "choose some, or monitor their principal components"
             )
-        sample = min(max(_SAMPLE_CELLS // table.dim, 10 * table.dim), _SAMPLE_ROWS)
-        values, times = timeline.stretches(table, sample)
+        most = min(max(_SAMPLE_CELLS // table.dim, 10 * table.dim), _SAMPLE_ROWS)
+        values, times = timeline.stretches(table, most)
         if (rows := int((~np.isnan(values).all(axis=1)).sum())) < _FEWEST_ROWS:
             raise DataError(f"a monitor needs at least {_FEWEST_ROWS} rows with values, not {rows}")
-        habits = Habits.of(values, robust)
-        if not len(habits.varying):
+        sample = Sample.of(values, times, robust)
+        if not len(sample.varying):
             raise DataError("no column varies, so there is nothing to learn; give more rows")
         with single_threaded_blas():  # Many small fits, each of which would wake the threads.
-            model = learn(habits, times, robust)
-        known = [table.columns[j] for j in habits.bounds.known]
+            model = learn(sample, robust)
+        known = [table.columns[j] for j in sample.bounds.known]
         gaussian = None
         if not robust:
             with suppress(ConvergenceError):  # Gaps can leave the plain fit undetermined.
                 gaussian = fit(table.select(known))
         gaussian = gaussian or Gaussian(*model.mean_and_cov(), columns=known)
-        notes = notes_on(model, habits, table.columns, rows)
+        notes = notes_on(model, sample, table.columns, rows)
         return cls(table.columns, gaussian, rows, false_alarm, notes, model)
 
     def with_false_alarm(self, rate: float) -> Self:
@@ -130,7 +130,10 @@ class Monitor(Saved):
         """Score rows, and report events and findings. `after` continues an earlier check."""
         if after is not None and not self._made(after):
             raise ParameterError("after= must be the result of this monitor's previous check")
-        stream = Stream(self.model, self.limit, self.columns, after.stream if after else None)
+        if after is None:
+            stream = Stream.new(self.model, self.limit, self.columns)
+        else:
+            stream = after.stream.continued(self.limit)
         score, absent = feed(stream, data)
         alarm = score > self.limit
         score.setflags(write=False)
@@ -144,11 +147,11 @@ class Monitor(Saved):
         from scipy.special import stdtrit
 
         require_level(level)
-        rest, levels = self.gaussian.condition(given), self.model.levels
-        names = [self.columns[j] for j in levels.columns]
+        rest, baseline = self.gaussian.condition(given), self.model.baseline
+        names = [self.columns[j] for j in baseline.columns]
         unknown = np.array([name in rest.columns for name in names])
         known = np.array([name in self.gaussian.columns for name in names]) & ~unknown
-        errors, freedom = levels.held_out_errors(np.flatnonzero(known), np.flatnonzero(unknown))
+        errors, freedom = baseline.held_out_errors(np.flatnonzero(known), np.flatnonzero(unknown))
         at = [rest.columns.index(names[j]) for j in np.flatnonzero(unknown)]
         std, reach = np.array(rest.std), np.zeros(rest.dim)
         std[at] = np.maximum(std[at], errors)
@@ -159,14 +162,12 @@ class Monitor(Saved):
 
     def expected(self, rows: Data, sensors: Sequence[Name]) -> Floats:
         """What these sensors should read in each row, given the other sensors in that row."""
-        levels, wanted = self.model.levels, find(as_names(sensors), self.columns, "the monitor")
+        wanted = find(as_names(sensors), self.columns, "the monitor")
         values = rows_for(rows, self.columns)[0].to_numpy()
         values[:, wanted] = np.nan
-        mean, precision = levels.mean_and_precision
-        centred = filled(levels.comparable(values), mean, precision)
-        values[:] = self.model.bounds.low
-        values[:, levels.columns] = levels.centre + (centred + mean) * levels.scale
-        return values[:, wanted]
+        expected = np.tile(self.model.bounds.low, (len(values), 1))  # Constants keep their value.
+        expected[:, self.model.baseline.columns] = self.model.baseline.expected(values)
+        return expected[:, wanted]
 
     def to_state(self) -> State:
         return {
@@ -175,14 +176,14 @@ class Monitor(Saved):
             "rows": self.rows,
             "false_alarm": self.false_alarm,
             "notes": self.notes,
-            "model": self.model.to_state(),
+            "model": state_of(self.model),
         }
 
     @classmethod
     def from_state(cls, state: State) -> Self:
         columns, notes = as_names(state["columns"]), tuple(map(str, state["notes"]))
         gaussian = Gaussian.from_state(state["gaussian"])
-        model = Model.from_state(state["model"], len(columns))
+        model = model_from(state["model"], len(columns))
         return cls(columns, gaussian, int(state["rows"]), float(state["false_alarm"]), notes, model)
 
     def __repr__(self) -> str:

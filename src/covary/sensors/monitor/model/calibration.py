@@ -15,7 +15,7 @@ USUAL_RATE = 0.01
 _TAIL_ROWS = 50
 
 
-class Core(NamedTuple):
+class Bulk(NamedTuple):
     """Where the bulk of some scores lies, on a scale on which it is nearly normal.
 
     That is the cube root for a chi-square (`power` 1/3), and the logarithm (a `power` near 0) for
@@ -28,7 +28,7 @@ class Core(NamedTuple):
     spread: float
 
     @classmethod
-    def of(cls, scores: Floats, heavy: bool) -> "Core":
+    def of(cls, scores: Floats, heavy: bool) -> "Bulk":
         power = 0.01 if heavy else 1 / 3
         low, centre, high = np.quantile(scores**power, [0.25, 0.5, 0.75]).tolist()
         return cls(power, centre, max(high - centre, (high - low) / 2) / 0.6745)
@@ -44,7 +44,7 @@ class Calibration:
     """The score of every row learnt from, by a model that had not seen that row's block."""
 
     scores: Floats
-    core: Core | None
+    bulk: Bulk | None
     """Where faults are among the rows: the bulk of the trusted ones."""
 
     def limit(self, rate: float) -> float:
@@ -61,7 +61,7 @@ class Calibration:
     def _limit(self, scores: Floats, rate: float) -> float:
         limit = _tail_quantile(scores, rate)
         # Faults would push a quantile up until it hid them.
-        return limit if self.core is None else min(limit, self.core.fence(rate))
+        return limit if self.bulk is None else min(limit, self.bulk.fence(rate))
 
 
 def _tail_quantile(scores: Floats, rate: float) -> float:

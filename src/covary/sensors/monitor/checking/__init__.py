@@ -1,0 +1,1 @@
+"""From a `Model` and new rows to scores, events and findings."""

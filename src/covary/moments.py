@@ -156,16 +156,20 @@ class Moments(Saved):
         )
 
 
-def divisor(weight: float, ddof: float) -> float:
+def require_rows(weight: float) -> None:
     if weight == 0:
         raise DataError("the table is empty: it has no row with a value and a positive weight")
+
+
+def divisor(weight: float, ddof: float) -> float:
+    require_rows(weight)
     if weight <= ddof:
         raise DataError(f"ddof={ddof} needs more than {ddof} rows, not {weight:g}")
     return weight - ddof
 
 
 def require_squarable(scatters: Floats, offsets: Floats, columns: Sequence[Name]) -> None:
-    if not np.isfinite(scatters).all():
+    if not scatters.max() < np.inf:
         raise DataError(
             f"column {columns[int(np.isfinite(scatters).argmin())]!r} is too large to square; "
             "use larger units, or NaN where the value stands for a gap"

@@ -326,3 +326,14 @@ def test_a_labelled_factor_is_matched_by_name():
     factor = pd.DataFrame({"shared": [3.0, 1.0]}, index=["b", "a"])
     assert list(Gaussian.low_rank({"a": 0, "b": 0}, factor, 0).std) == [1, 3]
     assert Gaussian.low_rank(0, factor, 1).columns == ("b", "a")
+
+
+@pytest.mark.parametrize("stretch", [1.0, 1e7])
+def test_low_rank_distances_of_many_rows_keep_their_digits(stretch, rng):
+    factor = np.zeros((40, 1))
+    factor[:4] = stretch / 2
+    rows = rng.normal(size=(500, 40))
+    rows[:, :4] = stretch * rows[:, :1]
+    right = 4 * rows[:, 0] ** 2 / (1 + stretch**2) + (rows[:, 4:] ** 2).sum(axis=1)
+    found = Gaussian.low_rank(0, factor, 1).squared_mahalanobis(rows)
+    assert_allclose(found, right, rtol=1e-8)

@@ -7,7 +7,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from covary.kernels import normals
-from covary.kernels.cells import Cells
+from covary.kernels.cells import Cells, Columns
+from covary.kernels.columns import scaled_norms
 from covary.kernels.moments import centred_sums
 from covary.kernels.project import Projection
 
@@ -18,7 +19,7 @@ LAYOUTS = {
     "int64": lambda x: Cells(x.astype(np.int64)),
     "int16": lambda x: Cells(x.astype(np.int16)),
     "strided": lambda x: Cells(x.repeat(2, axis=0).repeat(2, axis=1)[::2, ::2]),
-    "mixed": lambda x: Cells([c.astype("fdq"[j % 3]) for j, c in enumerate(x.T)]),
+    "mixed": lambda x: Columns.of([c.astype("fdqebi"[j % 6]) for j, c in enumerate(x.T)]),
     "picked": lambda x: Cells(x[:, ::-1].copy()).take(np.arange(x.shape[1])[::-1]),
 }
 
@@ -38,6 +39,17 @@ def test_moments_and_projections(layout, shape, rng):
         right, projection = (values - values[0]) @ matrix.T, Projection(matrix)
         assert_allclose(projection.apply(cells, values[0], offset), right + offset, atol=1e-10)
         assert_allclose(projection.squared_norms(cells, values[0]), (right**2).sum(axis=1))
+
+
+@pytest.mark.parametrize("layout", LAYOUTS.values(), ids=LAYOUTS)
+def test_very_wide_rows_are_taken_a_panel_at_a_time(layout, rng):
+    values = rng.integers(-50, 50, (300, 2077)).astype(float)
+    cells, centred, matrix = layout(values), values - values[0], rng.normal(size=(7, 2077))
+    right, projection = centred @ matrix.T, Projection(matrix)
+    assert_allclose(projection.apply(cells, values[0], np.ones(7)), right + 1, atol=1e-9)
+    assert_allclose(projection.squared_norms(cells, values[0]), (right**2).sum(axis=1))
+    scaled = scaled_norms(cells, values[0], matrix[0])
+    assert_allclose(scaled, ((centred * matrix[0]) ** 2).sum(axis=1))
 
 
 def test_rows_with_gaps_are_counted_and_left_out(rng):

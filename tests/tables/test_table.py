@@ -1,6 +1,8 @@
 import datetime
 import decimal
+import gc
 import tracemalloc
+import weakref
 
 import numpy as np
 import pandas as pd
@@ -134,6 +136,40 @@ def test_what_is_a_number_and_what_is_a_label():
 def test_integers_that_numpy_lacks():
     frame = pl.DataFrame({"a": [1, None, 3]}, schema={"a": pl.Int128})
     assert_array_equal(as_table(frame).to_numpy(), [[1], [np.nan], [3]])
+
+
+@pytest.mark.parametrize("library", [pl.DataFrame, pl.DataFrame.to_arrow, pl.DataFrame.to_pandas])
+@pytest.mark.parametrize("skipped", [0, 3, 61])
+def test_each_type_is_read_with_its_nulls_from_any_offset(library, skipped, rng):
+    values = rng.integers(0, 100, (700, 14)).astype(float)
+    values[:, 4:8] -= 50
+    values[:, -1] %= 2
+    values[rng.random(values.shape) < np.linspace(0, 0.9, 14)] = np.nan
+    types = [pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64, pl.Int8, pl.Int16, pl.Int32, pl.Int64]
+    types += [pl.Float16, pl.Float32, pl.Float64, pl.Decimal(9, 2), pl.Float64, pl.Boolean]
+    columns = [
+        pl.Series(f"c{j}", values[:, j], nan_to_null=True).cast(kind)
+        for j, kind in enumerate(types)
+    ]
+    frame = library(pl.DataFrame(columns))[skipped:]
+    table = as_table(frame).in_blocks_of(14 * 101)
+    assert_array_equal(table.to_numpy(), values[skipped:])
+    assert_array_equal(table.select(["c9", "c3"]).to_numpy(), values[skipped:, [9, 3]])
+    assert_array_equal(as_table(frame[:0]).select(["c0"]).to_numpy(), np.empty((0, 1)))
+
+
+@pytest.mark.parametrize("library", [pl.DataFrame, pa.table])
+def test_cells_outlive_their_frame_and_then_free_it(library):
+    values = np.arange(1000.0)
+    cells = next(as_table(library({"a": values})).blocks()).cells
+    lent = weakref.ref(values)
+    del values
+    gc.collect()
+    assert_array_equal(cells.to_numpy()[:, 0], np.arange(1000.0))
+    del cells
+    gc.collect()
+    pl.Series([1])  # Polars hands Python objects back on its next call.
+    assert lent() is None
 
 
 def test_an_iterator_of_rows_is_not_taken_for_one_column():

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from covary.errors import DataError, listed
-from covary.moments import Moments, require_squarable
+from covary.moments import Moments, require_rows, require_squarable
 from covary.tables import Block, Table
 from covary.typing import Floats, Name
 
@@ -27,9 +27,8 @@ class ColumnMoments:
     def of(cls, table: Table) -> "ColumnMoments":
         """A column with no values is an error."""
         columns = table.reduce(partial(cls.of_block, columns=table.columns))
-        if not columns.weight.any():
-            raise DataError("the table is empty: it has no row with a value and a positive weight")
         if not columns.weight.all():
+            require_rows(columns.weight.max())
             empty = listed(table.columns[j] for j in np.flatnonzero(columns.weight == 0))
             raise DataError(f"column {empty} has no values; leave it out")
         return columns

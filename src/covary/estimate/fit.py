@@ -120,5 +120,6 @@ def _fit_independent(
         variance = scatter.sum() / divisors.sum() + ridge
         return columns.mean, independent(np.full(source.dim, variance), Isotropic)
     variances = scatter / divisors
-    variances = (1 - intensity) * variances + intensity * variances.mean()
+    if intensity:
+        variances = (1 - intensity) * variances + intensity * variances.mean()
     return columns.mean, independent(variances + ridge)

@@ -29,6 +29,8 @@ def accurate_form(table: Table, moments: Moments) -> Dense:
     resolution = data_resolution(table.epsilon, moments.mean, std)
     trusted = np.maximum(_TRUSTED_SPREAD * std, resolution)[form.basis]
     if (form.basis_spread() > trusted).all():
+        if form.rank == form.dim:
+            return form
         exact = form.with_resolution(np.maximum(resolution, _CONFIRMED_SPREAD * std))
         if form.rank == np.count_nonzero(std) or _follows(table, moments, exact):
             return exact
@@ -53,7 +55,8 @@ def wide_fit(table: Table, mean: Floats | None) -> tuple[Floats, float, Form] | 
 
 def data_resolution(epsilon: Floats, mean: Floats, std: Floats) -> Floats:
     """The spread that storing the values could have put into a column that is otherwise fixed."""
-    return np.clip(2 * epsilon * (np.abs(mean) + std), ROOT_RESOLUTION * std, 1e-3 * std)
+    rounding = 2 * epsilon * (np.abs(mean) + std)
+    return np.minimum(np.maximum(rounding, ROOT_RESOLUTION * std), 1e-3 * std)
 
 
 def centred_root(table: Table, mean: Floats, offset: Floats | float = 0.0) -> Floats:

@@ -15,6 +15,9 @@ from covary.typing import Floats, Ints
 if TYPE_CHECKING:
     from covary.forms.dense import Dense
 
+FEWEST_KERNEL_CELLS = 1 << 13
+"""Fewer cells than this are done by NumPy in less time than it takes to set a kernel up."""
+
 
 class Conditional(NamedTuple):
     """The covariance of the rest, and the map from centred given values to their centred mean."""
@@ -85,8 +88,7 @@ class Form(ABC):
 
     def distances(self, cells: Cells, mean: Floats) -> Floats:
         """Squared Mahalanobis distances: infinite off the support, NaN for a row with a gap."""
-        white = self.whiten_cells(cells, mean)
-        return np.asarray(np.einsum("ij,ij->i", white, white))
+        return squared_norms(self.whiten_cells(cells, mean))
 
     def whiten_cells(self, cells: Cells, mean: Floats) -> Floats:
         return self.whiten(cells.to_numpy() - mean)
@@ -139,6 +141,10 @@ class Form(ABC):
         from covary.forms.dense import Dense
 
         return Dense.from_root(self.root(), self.resolution)
+
+
+def squared_norms(rows: Floats) -> Floats:
+    return np.asarray(np.einsum("ij,ij->i", rows, rows))
 
 
 def others(positions: Ints, dim: int) -> Ints:

@@ -4,13 +4,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from covary.forms.base import Form
+from covary.forms.base import Form, squared_norms
 from covary.forms.constants import independent, with_constants
 from covary.forms.dense import Dense
 from covary.forms.diagonal import Isotropic
 from covary.forms.limits import require_dense
 from covary.forms.low_rank import latent_posterior, low_rank
 from covary.kernels.cells import Cells
+from covary.threads import blas_for
 from covary.typing import Floats, Ints
 
 # Up to this width a dense root is cheap, and it is the more accurate way.
@@ -63,7 +64,9 @@ def multiplied(first: Form, second: Form, positions: Ints, difference: Floats) -
     if not (own and other):
         from scipy import sparse
 
-        picking = sparse.eye_array(first.dim, format="csr")[positions]
+        count = len(positions)
+        entries = np.ones(count), positions, np.arange(count + 1)
+        picking = sparse.csr_array(entries, shape=(count, first.dim))
         return _observed_by_matrix(first, picking, difference, second)
     # Given both sets of factors, each shared column is a product of two scalar normals.
     total = own.noise[positions] + other.noise
@@ -97,8 +100,9 @@ def _observed_by_matrix(prior: Form, matrix: Any, surprise: Floats, noise: Form)
     root = prior.root()
     seen = matrix @ root
     if noise.rank == noise.dim:
-        gain, latent = latent_posterior(noise.whiten(seen.T).T)
-        return Update(root @ (gain @ noise.whiten(surprise)), _shrunk(prior, root @ latent))
+        with blas_for(prior.dim):
+            gain, latent = latent_posterior(noise.whiten(seen.T).T)
+            return Update(root @ (gain @ noise.whiten(surprise)), _shrunk(prior, root @ latent))
     require_dense(prior.dim + noise.dim, prior.rank + noise.rank)
     joint = np.block([[seen, noise.root()], [root, np.zeros((prior.dim, noise.rank))]])
     coarsest = np.hypot(np.sqrt(matrix**2 @ prior.resolution**2), noise.resolution)
@@ -170,7 +174,7 @@ def _like(first: Form, second: Form, factor: Floats, noise: Floats) -> Form:
 
 def _shrunk(prior: Form, root: Floats) -> Dense:
     """A noisy observation cannot fix anything exactly, so resolution shrinks with the spread."""
-    before, after = prior.diagonal(), np.einsum("ij,ij->i", root, root)
+    before, after = prior.diagonal(), squared_norms(root)
     ratio = np.divide(after, before, out=np.ones(prior.dim), where=before > 0)
     return Dense.from_root(root, prior.resolution * np.sqrt(ratio))
 

@@ -20,7 +20,8 @@ def with_constants(form: Form, varying: Bools) -> Form:
 
 def independent(variances: Floats, structure: type[Diagonal] = Diagonal) -> Form:
     """A diagonal covariance, in which variances may be zero."""
-    return with_constants(structure(variances[variances > 0]), variances > 0)
+    varying = variances > 0
+    return with_constants(structure(variances[varying]), varying)
 
 
 class WithConstants(Form):

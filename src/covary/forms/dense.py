@@ -8,7 +8,14 @@ import numpy as np
 from scipy.linalg import qr
 
 from covary.errors import SingularError
-from covary.forms.base import Conditional, Form, off_support, others
+from covary.forms.base import (
+    FEWEST_KERNEL_CELLS,
+    Conditional,
+    Form,
+    off_support,
+    others,
+    squared_norms,
+)
 from covary.forms.limits import require_dense
 from covary.forms.rank import (
     EPSILON,
@@ -28,8 +35,6 @@ from covary.typing import Floats, Ints, Name
 if TYPE_CHECKING:
     from covary.kernels.project import Projection
 
-# Fewer cells than this are done by NumPy in less time than it takes to set a kernel up.
-_FEWEST_KERNEL_CELLS = 1 << 13
 # A row this close to the support, in standard deviations, is on it.
 _LEAST_SLACK = 1e-9
 
@@ -92,7 +97,7 @@ class Dense(Form):
         cls, root: Floats, resolution: Floats | None = None, cov: Floats | None = None
     ) -> "Dense":
         """The covariance root @ root.T, with its rank decided at the parent's `resolution`."""
-        std = np.sqrt(np.einsum("ij,ij->i", root, root))
+        std = np.sqrt(squared_norms(root))
         finest = ROOT_RESOLUTION * std
         resolution = finest if resolution is None else np.maximum(resolution, finest)
         varying = np.flatnonzero(std > resolution)
@@ -144,7 +149,7 @@ class Dense(Form):
 
     def basis_spread(self) -> Floats:
         """The standard deviation of each basis column, given the other basis columns."""
-        return np.asarray(np.einsum("ij,ij->j", self._inverse, self._inverse) ** -0.5)
+        return squared_norms(self._inverse.T) ** -0.5
 
     def with_resolution(self, resolution: Floats) -> "Dense":
         return Dense(Factor(self._root, self.basis, self._inverse), resolution, self._cov)
@@ -164,7 +169,7 @@ class Dense(Form):
         return matrix @ self._root
 
     def distances(self, cells: Cells, mean: Floats) -> Floats:
-        if cells.rows * self.rank < _FEWEST_KERNEL_CELLS:
+        if cells.rows * self.rank < FEWEST_KERNEL_CELLS:
             distances = super().distances(cells, mean)
         else:
             distances = self._whitening.squared_norms(cells.take(self.basis), mean[self.basis])
@@ -183,12 +188,12 @@ class Dense(Form):
         return off_support(distances, residuals, allowed)
 
     def whiten_cells(self, cells: Cells, mean: Floats) -> Floats:
-        if cells.rows * self.rank < _FEWEST_KERNEL_CELLS:
+        if cells.rows * self.rank < FEWEST_KERNEL_CELLS:
             return super().whiten_cells(cells, mean)
         return self._whitening.apply(cells.take(self.basis), mean[self.basis])
 
     def draw(self, white: Floats, mean: Floats, out: Floats) -> None:
-        if white.size < _FEWEST_KERNEL_CELLS:
+        if white.size < FEWEST_KERNEL_CELLS:
             super().draw(white, mean, out)
         else:
             self._coloring.apply(Cells(white), np.zeros(self.rank), mean, out)
@@ -199,7 +204,7 @@ class Dense(Form):
     def diagonal(self) -> Floats:
         if self._cov is not None:
             return self._cov.diagonal()
-        return np.asarray(np.einsum("ij,ij->i", self._root, self._root))
+        return squared_norms(self._root)
 
     def cov(self) -> Floats:
         return super().cov() if self._cov is None else self._cov
@@ -231,9 +236,10 @@ class Dense(Form):
         count = len(free)
         with blas_for(self.dim):
             lower = triangular_root(self._root[np.concatenate([given[free], rest])])
-            gain = lower[count:, :count] @ invert_lower(lower[:count, :count])
+            gain = np.zeros((len(given), len(rest)))
+            gain[free] = (lower[count:, :count] @ invert_lower(lower[:count, :count])).T
         form = Dense.from_root(lower[count:, count:], self.resolution[rest])
-        return Conditional(form, lambda centred: centred[:, free] @ gain.T)
+        return Conditional(form, lambda centred: centred @ gain)
 
     def to_state(self) -> dict[str, Any]:
         root, resolution = self._root, self.resolution

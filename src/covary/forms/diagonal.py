@@ -5,8 +5,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from covary.forms.base import Conditional, CovarianceParts, Form, PrecisionParts
+from covary.forms.base import (
+    FEWEST_KERNEL_CELLS,
+    Conditional,
+    CovarianceParts,
+    Form,
+    PrecisionParts,
+)
 from covary.forms.limits import require_dense
+from covary.kernels.cells import Cells
 from covary.typing import Floats, Ints
 
 
@@ -36,6 +43,13 @@ class Diagonal(Form):
 
     def mapped_root(self, matrix: Floats) -> Floats:
         return self.color(matrix)
+
+    def distances(self, cells: Cells, mean: Floats) -> Floats:
+        if cells.rows * self.dim < FEWEST_KERNEL_CELLS:
+            return super().distances(cells, mean)
+        from covary.kernels.columns import scaled_norms
+
+        return scaled_norms(cells, mean, 1 / self._std)
 
     def diagonal(self) -> Floats:
         return self._variances

@@ -1,19 +1,32 @@
 """A few shared factors plus independent noise: diag(noise) + F F', in memory linear in d."""
 
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from covary.forms.base import Conditional, CovarianceParts, Form, PrecisionParts
+from covary.forms.base import (
+    FEWEST_KERNEL_CELLS,
+    Conditional,
+    CovarianceParts,
+    Form,
+    PrecisionParts,
+    squared_norms,
+)
 from covary.forms.constants import independent, with_constants
 from covary.forms.dense import Dense
 from covary.forms.limits import require_dense
 from covary.forms.rank import invert_lower
+from covary.kernels.cells import Cells
 from covary.typing import Floats, Ints
+
+if TYPE_CHECKING:
+    from covary.kernels.project import Projection
 
 # Up to this condition number, cross products keep twelve digits, in a tenth of the time of QR.
 _MOST_GRAM_CONDITION = 1e4
+# A difference of sums of squares that keeps this share of them also keeps twelve digits.
+_LEAST_KEPT_SHARE = 1e-3
 
 
 def low_rank(factor: Floats, noise: Floats | float) -> Form:
@@ -87,6 +100,29 @@ class LowRank(Form):
     def mapped_root(self, matrix: Floats) -> Floats:
         return self._stretched(matrix * self._std, 1)
 
+    def distances(self, cells: Cells, mean: Floats) -> Floats:
+        """The distance under the noise alone, less what the factors explain."""
+        if cells.rows * self.dim < FEWEST_KERNEL_CELLS:
+            return super().distances(cells, mean)
+        from covary.kernels.columns import scaled_norms
+
+        whole = scaled_norms(cells, mean, 1 / self._std)
+        distances = whole - self._explaining.squared_norms(cells, mean)
+        if len(cancelled := np.flatnonzero(distances < _LEAST_KEPT_SHARE * whole)):
+            distances[cancelled] = squared_norms(self.whiten(cells.to_numpy()[cancelled] - mean))
+        return distances
+
+    @cached_property
+    def _explaining(self) -> "Projection":
+        from covary.kernels.project import Projection
+
+        return Projection(self._removed().T)
+
+    def _removed(self) -> Floats:
+        """The precision is diag(1 / noise) less this times its transpose."""
+        axes, logs = self._axes
+        return np.asarray(axes * np.sqrt(-np.expm1(-2 * logs)) / self._std[:, None])
+
     def _stretched(self, rows: Floats, power: int) -> Floats:
         axes, logs = self._axes
         stretched: Floats = ((rows @ axes) * np.expm1(power * logs)) @ axes.T
@@ -94,7 +130,7 @@ class LowRank(Form):
         return stretched
 
     def diagonal(self) -> Floats:
-        return np.asarray(self._noise + np.einsum("ij,ij->i", self._factor, self._factor))
+        return self._noise + squared_norms(self._factor)
 
     def cov(self) -> Floats:
         require_dense(self.dim)
@@ -120,9 +156,7 @@ class LowRank(Form):
     def precision_parts(self) -> PrecisionParts:
         from scipy import sparse
 
-        axes, logs = self._axes
-        removed = axes * np.sqrt(-np.expm1(-2 * logs)) / self._std[:, None]
-        return PrecisionParts(sparse.diags_array(1 / self._noise, format="csr"), removed)
+        return PrecisionParts(sparse.diags_array(1 / self._noise, format="csr"), self._removed())
 
     def covariance_parts(self) -> CovarianceParts:
         return CovarianceParts(self._noise, self._factor)

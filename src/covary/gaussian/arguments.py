@@ -1,5 +1,6 @@
 """Checking the vectors and matrices that users pass, and lining them up by name."""
 
+import math
 from collections.abc import Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any
@@ -55,6 +56,8 @@ def length(*vectors: Any) -> int:
 
 def vector(values: Any, names: Sequence[Name], what: str) -> Floats:
     """One finite number for each name, from a sequence, a mapping, or one number for them all."""
+    if type(values) is np.ndarray and values.shape == (len(names),) and _is_finite_float(values):
+        return values.copy()
     labels = labels_of(values)
     if isinstance(values, Mapping):
         labels, values = as_names(values), list(values.values())
@@ -71,6 +74,11 @@ def vector(values: Any, names: Sequence[Name], what: str) -> Floats:
         j = int(np.isfinite(array).argmin())
         raise ParameterError(f"the {what} of column {names[j]!r} is {array[j]}; it must be finite")
     return array
+
+
+def _is_finite_float(array: Floats) -> bool:
+    """A quick test, which very large numbers also fail."""
+    return array.dtype == np.float64 and float(np.vdot(array, array)) < math.inf
 
 
 def variances(values: Any, names: Sequence[Name], what: str) -> Floats:

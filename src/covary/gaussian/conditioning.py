@@ -1,19 +1,18 @@
 """The distribution of some columns, given the values of the others."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from covary.errors import ColumnError, DataError, SingularError, listed
-from covary.forms.base import others
+from covary.forms.base import Form, others
 from covary.gaussian.arguments import positions_of
 from covary.gaussian.marginals import Interval, central_interval
-from covary.kernels.cells import Cells
-from covary.tables import Block, Table, as_table, rows_for
+from covary.tables import Block, as_table, rows_for
 from covary.tables.names import as_names
-from covary.typing import Data, Floats, Ints, Name, frozen
+from covary.typing import Data, Floats, Name, read_only
 
 if TYPE_CHECKING:
     from covary.gaussian.model import Gaussian
@@ -57,50 +56,68 @@ def condition(gaussian: "Gaussian", given: Data, columns: Any) -> Any:
     if isinstance(given, Mapping) and not given:
         return gaussian
     if columns is None:
-        if isinstance(given, np.ndarray | list | tuple):
-            raise ColumnError(
-                "say which columns the values belong to: pass a mapping, a table with column "
-                "names, or columns="
-            )
-        if not (isinstance(given, Mapping) or getattr(given, "ndim", 2) == 1):
-            given = as_table(given)
-        columns = given.columns if isinstance(given, Table) else list(given.keys())
+        given, columns = _with_names(given)
     names = as_names(columns)
     table, single = rows_for(given, names)
     known = positions_of(names, gaussian.columns)
     rest = others(known, gaussian.dim)
     if not len(rest):
         raise ColumnError("every column is given, so none is left; `logpdf` scores a whole row")
-    values = table.to_numpy()
-    Block(values).require_finite(names)
-    if np.isnan(values).any():
-        row, column = np.argwhere(np.isnan(values))[0]
-        raise DataError(
-            f"the given value of {names[column]!r} is missing in row {row}; leave that column out, "
-            "or use `impute` for rows with different gaps"
-        )
-    if gaussian.rank < gaussian.dim:
-        _require_possible(gaussian, known, values)
     form, shift = gaussian.form.condition(known, rest)
-    means = gaussian.mean[rest] + shift(values - gaussian.mean[known])
+    known_mean, rest_mean = gaussian.mean[known], gaussian.mean[rest]
+    support = gaussian.form.take(known) if gaussian.rank < gaussian.dim else None
+
+    def means_of(block: Block) -> Floats:
+        _require_complete(block, names)
+        if support is not None:
+            _require_possible(block, support, known_mean, names, single)
+        return rest_mean + shift(block.values - known_mean)
+
+    means = np.asarray(table.per_row(means_of))
     left = tuple(gaussian.columns[j] for j in rest)
     if single:
         return gaussian.from_form(means[0], form, left)
-    return Conditionals(frozen(means), gaussian.from_form(np.zeros(len(rest)), form, left))
+    return Conditionals(read_only(means), gaussian.from_form(np.zeros(len(rest)), form, left))
 
 
-def _require_possible(gaussian: "Gaussian", known: Ints, values: Floats) -> None:
-    marginal, mean = gaussian.form.take(known), gaussian.mean[known]
-    impossible = np.flatnonzero(np.isinf(marginal.distances(Cells(values), mean)))
+def _with_names(given: Data) -> tuple[Data, Any]:
+    """The given values, in a form that can be read again, and the names that came with them."""
+    if isinstance(given, np.ndarray | list | tuple):
+        raise ColumnError(
+            "say which columns the values belong to: pass a mapping, a table with column names, "
+            "or columns="
+        )
+    if isinstance(given, Mapping) or getattr(given, "ndim", 2) == 1:
+        return given, list(given.keys())
+    table = as_table(given)
+    return table, table.columns
+
+
+def _require_complete(block: Block, names: Sequence[Name]) -> None:
+    if np.isfinite(block.values).all():
+        return
+    block.require_finite(names)
+    row, column = np.argwhere(np.isnan(block.values))[0]
+    raise DataError(
+        f"the given value of {names[column]!r} is missing in row {block.start + row}; leave that "
+        "column out, or use `impute` for rows with different gaps"
+    )
+
+
+def _require_possible(
+    block: Block, support: Form, mean: Floats, names: Sequence[Name], single: bool
+) -> None:
+    impossible = np.flatnonzero(np.isinf(support.distances(block.cells, mean)))
     if not len(impossible):
         return
-    centred = values[impossible[:1]] - mean
-    nearest = marginal.color(marginal.whiten(centred))[0]
-    scale = np.sqrt(marginal.diagonal()) + np.abs(centred[0]) + np.finfo(float).tiny
-    worst = int((np.abs(centred[0] - nearest) / scale).argmax())
-    where = f" in row {impossible[0]}" if len(values) > 1 else ""
-    reason = "the other given values fix it" if marginal.diagonal()[worst] else "it is constant"
+    values = block.values[impossible[0]]
+    centred = values - mean
+    nearest = support.color(support.whiten(centred[None]))[0]
+    scale = np.sqrt(support.diagonal()) + np.abs(centred) + np.finfo(float).tiny
+    worst = int((np.abs(centred - nearest) / scale).argmax())
+    where = "" if single else f" in row {block.start + impossible[0]}"
+    reason = "the other given values fix it" if support.diagonal()[worst] else "it is constant"
     raise SingularError(
-        f"{gaussian.columns[known[worst]]!r} cannot be {values[impossible[0], worst]:.10g}{where}: "
+        f"{names[worst]!r} cannot be {values[worst]:.10g}{where}: "
         f"{reason} at {mean[worst] + nearest[worst]:.10g}; change it or leave it out"
     )

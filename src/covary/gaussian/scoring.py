@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from covary.errors import DataError, ParameterError
-from covary.forms.base import Form
+from covary.forms.base import FEWEST_KERNEL_CELLS, Form, squared_norms
 from covary.forms.gaps import Completion, complete
 from covary.gaussian.arguments import generator, numbers, positions_of, require_count
 from covary.gaussian.sampling import draws_from
@@ -21,10 +21,9 @@ LOG_2PI = math.log(2 * math.pi)
 def score(form: Form, mean: Floats, columns: Sequence[Name], rows: Data, density: bool) -> Any:
     """Each row's log density, or else its squared distance."""
     constant = form.rank * LOG_2PI + form.logdet if density else 0.0
-    # One complete row is common in loops, and needs none of the machinery for tables.
-    if form.rank == form.dim and (row := _plain_row(rows, form.dim)) is not None:
-        white = form.whiten(row - mean)
-        distance = float(np.vdot(white, white))
+    if (centred := _few_plain_rows(rows, form, mean)) is not None:
+        white = form.whiten(centred)
+        distance = float(np.vdot(white, white)) if white.ndim == 1 else squared_norms(white)
         return -0.5 * (distance + constant) if density else distance
 
     def score_block(block: Block) -> Floats:
@@ -47,6 +46,9 @@ def score(form: Form, mean: Floats, columns: Sequence[Name], rows: Data, density
 
 
 def whiten(form: Form, mean: Floats, columns: Sequence[Name], rows: Data) -> Floats:
+    if (centred := _few_plain_rows(rows, form, mean)) is not None:
+        return form.whiten(centred)
+
     def whiten_block(block: Block) -> Floats:
         with np.errstate(invalid="ignore"):
             white = form.whiten_cells(block.cells, mean)
@@ -143,10 +145,17 @@ def _limits(limits: Data, columns: Sequence[Name], default: float) -> tuple[Floa
     return values, single
 
 
-def _plain_row(rows: Data, dim: int) -> Floats | None:
-    """The input as one row of ordinary numbers, if that is what it is."""
-    if type(rows) is list and len(rows) == dim and all(type(x) in (float, int) for x in rows):
+def _few_plain_rows(rows: Data, form: Form, mean: Floats) -> Floats | None:
+    """The centred rows, if they are few, complete, and in an array or one list.
+
+    Such calls are common in loops, and need none of the machinery for tables.
+    """
+    if type(rows) is list and len(rows) == form.dim and all(type(x) in (float, int) for x in rows):
         rows = np.array(rows)
-    if type(rows) is not np.ndarray or rows.shape != (dim,) or rows.dtype.kind not in "fi":
+    if type(rows) is not np.ndarray or rows.dtype.kind not in "fi" or form.rank < form.dim:
         return None
-    return rows if float(np.vdot(rows, rows)) < math.inf else None  # vdot never warns.
+    few = rows.ndim == 1 or (rows.ndim == 2 and rows.size < FEWEST_KERNEL_CELLS)
+    if not few or rows.shape[-1] != form.dim:
+        return None
+    centred: Floats = np.subtract(rows, mean, dtype=np.float64)
+    return centred if np.vdot(centred, centred) < math.inf else None  # vdot never warns.

@@ -1,105 +1,122 @@
 """Where a table's numbers lie in memory, so that one compiled kernel reads every layout."""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from covary.typing import Floats, Ints
 
-# The types that kernels read in place, by their code. A float's is its size.
-INTEGER = 0
-_CODES = {np.dtype(np.float64): 8, np.dtype(np.float32): 4, np.dtype(np.int64): INTEGER}
+ADDRESS, STRIDE, TYPE, MASK = range(4)
+"""A layout has these for each column: its first cell's address, the bytes from one cell to the
+next, their type's code, and the address in bits of Arrow's mask of nulls (0 if there is none)."""
+
+SIZE_BITS, SIGNED, UNSIGNED = 0xF, 0x10, 0x20
+"""A type's code is its size in bytes, with a flag if it is an integer."""
+
+TYPE_CODES: dict[np.dtype[Any], int] = {
+    np.dtype(np.float64): 8,
+    np.dtype(np.float32): 4,
+    np.dtype(np.bool_): UNSIGNED | 1,
+    **{np.dtype(f"i{size}"): SIGNED | size for size in (1, 2, 4, 8)},
+    **{np.dtype(f"u{size}"): UNSIGNED | size for size in (1, 2, 4, 8)},
+}
+
+_EPSILON, _FLOAT32_EPSILON = float(np.finfo(np.float64).eps), float(np.finfo(np.float32).eps)
 
 
 class Cells:
-    """Some rows and columns of a 2-D array, or of a list of 1-D columns. Nothing is copied."""
+    """The numbers of a 2-D array, or of its `picked` columns. Nothing is copied."""
 
-    __slots__ = ("_arrays", "_layout", "_picked", "_start", "dim", "rows")
+    __slots__ = ("_matrix", "_picked", "dim", "rows")
 
-    def __init__(self, arrays: NDArray[Any] | Sequence[NDArray[Any]]) -> None:
-        self._arrays = arrays
-        self._start = 0
-        self._picked: Ints | None = None
-        self._layout: Ints | None = None
-        self.rows, self.dim = (
-            arrays.shape if isinstance(arrays, np.ndarray) else (len(arrays[0]), len(arrays))
-        )
+    def __init__(self, matrix: NDArray[Any], picked: Ints | None = None) -> None:
+        self._matrix, self._picked = matrix, picked
+        self.rows, self.dim = len(matrix), matrix.shape[1] if picked is None else len(picked)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Cells, (self.to_numpy(),)  # Addresses mean nothing to another process.
 
-    def between(self, start: int, stop: int) -> Self:
+    def between(self, start: int, stop: int) -> "Cells":
         """The rows start:stop."""
-        if start == 0 and stop >= self.rows:
-            return self
-        view = self._view()
-        view._start, view.rows = self._start + start, min(stop, self.rows) - start
-        return view
+        return Cells(self._matrix[start:stop], self._picked)
 
-    def take(self, positions: Ints) -> Self:
+    def take(self, positions: Ints) -> "Cells":
         """The columns at these positions."""
-        view = self._view()
-        view._picked = positions if self._picked is None else self._picked[positions]
-        view.dim = len(positions)
-        return view
+        return Cells(self._matrix, positions if self._picked is None else self._picked[positions])
+
+    def beside(self, other: "Cells") -> "Cells":
+        """These columns, and then the other's."""
+        both = self.readable(), other.readable()
+        return Columns(np.concatenate([cells.layout() for cells in both]), self.rows, both)
 
     def to_numpy(self) -> Floats:
         """The cells as float64: a view where they are that already, so never write to it."""
-        rows = slice(self._start, self._start + self.rows)
-        if isinstance(self._arrays, np.ndarray):
-            values = self._arrays[rows]
-            picked = values if self._picked is None else values.take(self._picked, axis=1)
-            return picked.astype(np.float64, copy=False)
-        return np.array(self.columns(), dtype=np.float64).T
-
-    def columns(self) -> list[NDArray[Any]]:
-        """A view of each column, in its own type."""
-        arrays = self._arrays.T if isinstance(self._arrays, np.ndarray) else self._arrays
-        positions = range(self.dim) if self._picked is None else self._picked
-        return [arrays[j][self._start : self._start + self.rows] for j in positions]
+        picked = self._matrix if self._picked is None else self._matrix.take(self._picked, axis=1)
+        return picked.astype(np.float64, copy=False)
 
     def readable(self) -> "Cells":
         """These cells, converted if kernels cannot read their type. Keep it while they run."""
-        return self if self._describe().size else Cells(self.to_numpy())
+        return self if self._matrix.dtype in TYPE_CODES else Cells(self.to_numpy())
 
     def layout(self) -> Ints:
-        """For each column: its first cell's address, the bytes between cells, and their type."""
-        layout = self._describe()
-        layout = layout.copy() if self._picked is None else layout.take(self._picked, axis=0)
-        layout[:, 0] += self._start * layout[:, 1]
+        """(dim, 4), for `readable` cells."""
+        down, across = self._matrix.strides
+        layout = np.empty((self.dim, 4), np.int64)
+        layout[:] = 0, down, TYPE_CODES[self._matrix.dtype], 0
+        positions = np.arange(self.dim) if self._picked is None else self._picked
+        layout[:, ADDRESS] = self._matrix.ctypes.data + positions * across
         return layout
 
     def epsilon(self) -> Floats:
         """The relative rounding error of each column's storage."""
-        arrays = self._arrays
-        types = [arrays.dtype] if isinstance(arrays, np.ndarray) else [a.dtype for a in arrays]
-        rounding = {kind: np.finfo(kind if kind.kind == "f" else float).eps for kind in set(types)}
-        each = np.array([rounding[kind] for kind in types], dtype=float)
-        if len(each) == 1:
-            return np.full(self.dim, each[0])
-        return each if self._picked is None else each[self._picked]
+        kind = self._matrix.dtype
+        coarse = kind.kind == "f" and kind.itemsize < 8
+        return np.full(self.dim, float(np.finfo(kind).eps) if coarse else _EPSILON)
 
-    def _view(self) -> Self:
-        view = object.__new__(type(self))
-        view._arrays, view._start, view._picked = self._arrays, self._start, self._picked
-        view._layout, view.rows, view.dim = self._describe(), self.rows, self.dim
-        return view
 
-    def _describe(self) -> Ints:
-        if self._layout is None:
-            self._layout = _describe(self._arrays)
+class Columns(Cells):
+    """Columns that lie anywhere, in memory that the `owner` keeps alive."""
+
+    __slots__ = ("_layout", "_owner")
+
+    def __init__(self, layout: Ints, rows: int, owner: object) -> None:
+        self._layout, self._owner = layout, owner
+        self.rows, self.dim = rows, len(layout)
+
+    @classmethod
+    def of(cls, arrays: Sequence[NDArray[Any]]) -> "Columns":
+        """From equally long 1-D arrays."""
+        arrays = [a if a.dtype in TYPE_CODES else a.astype(_nearest_float(a)) for a in arrays]
+        layout = [(a.ctypes.data, a.strides[0], TYPE_CODES[a.dtype], 0) for a in arrays]
+        return cls(np.array(layout, np.int64), len(arrays[0]), arrays)
+
+    def between(self, start: int, stop: int) -> "Columns":
+        layout = self._layout.copy()
+        layout[:, ADDRESS] += start * layout[:, STRIDE]
+        layout[:, MASK] += start * (layout[:, MASK] != 0)
+        return Columns(layout, max(min(stop, self.rows) - start, 0), self._owner)
+
+    def take(self, positions: Ints) -> "Columns":
+        return Columns(self._layout.take(positions, axis=0), self.rows, self._owner)
+
+    def to_numpy(self) -> Floats:
+        from covary.kernels.tiles import load_tile
+
+        transposed = np.empty((self.dim, self.rows))
+        load_tile(self._layout, 0, self.rows, np.zeros(self.dim), transposed)
+        return transposed.T
+
+    def readable(self) -> "Columns":
+        return self
+
+    def layout(self) -> Ints:
         return self._layout
 
+    def epsilon(self) -> Floats:
+        return np.where(self._layout[:, TYPE] == 4, _FLOAT32_EPSILON, _EPSILON)
 
-def _describe(arrays: NDArray[Any] | Sequence[NDArray[Any]]) -> Ints:
-    if isinstance(arrays, np.ndarray):
-        if arrays.dtype in _CODES:
-            layout = np.empty((arrays.shape[1], 3), np.int64)
-            layout[:] = arrays.ctypes.data, arrays.strides[0], _CODES[arrays.dtype]
-            layout[:, 0] += np.arange(arrays.shape[1]) * arrays.strides[1]
-            return layout
-    elif all(array.dtype in _CODES for array in arrays):
-        return np.array([(a.ctypes.data, a.strides[0], _CODES[a.dtype]) for a in arrays], np.int64)
-    return np.empty((0, 3), np.int64)
+
+def _nearest_float(array: NDArray[Any]) -> type[np.floating[Any]]:
+    return np.float32 if array.dtype.kind == "f" and array.itemsize <= 4 else np.float64

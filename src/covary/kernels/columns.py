@@ -1,4 +1,4 @@
-"""Each column's weight, mean and scatter, from the cells that it has."""
+"""Sums in which each column counts on its own, in time linear in the number of columns."""
 
 from typing import NamedTuple
 
@@ -25,6 +25,7 @@ class ColumnSums(NamedTuple):
 
 
 def column_sums(cells: Cells, weights: Floats | None) -> ColumnSums:
+    """Each column's weight, mean and scatter, from the cells that it has."""
     cells = cells.readable()
     layout, tile = cells.layout(), new_tile(min(cells.dim, _PANEL), _TILE_ROWS)
     weights = np.ones(cells.rows) if weights is None else np.array(weights)
@@ -34,6 +35,27 @@ def column_sums(cells: Cells, weights: Floats | None) -> ColumnSums:
         _sum_columns(layout[panel], weights, tile, np.zeros(_PANEL), seen, *sums[:, panel])
     weight, origin, offset, scatter = sums
     return ColumnSums(weight, origin, offset, scatter, int(np.count_nonzero(seen)))
+
+
+def scaled_norms(cells: Cells, shift: Floats, factors: Floats) -> Floats:
+    """|(row - shift) * factors|^2 for each row."""
+    cells, norms = cells.readable(), np.zeros(cells.rows)
+    tile = new_tile(min(cells.dim, _PANEL), _TILE_ROWS)
+    _add_squares(cells.layout(), np.array(shift), np.array(factors), tile, norms)
+    return norms
+
+
+@kernel
+def _add_squares(layout: Ints, shift: Floats, factors: Floats, tile: Floats, norms: Floats) -> None:
+    for first in range(0, len(norms), _TILE_ROWS):
+        own = norms[first : first + _TILE_ROWS]
+        for start in range(0, len(layout), _PANEL):
+            panel = layout[start : start + _PANEL]
+            load_tile(panel, first, len(own), shift[start:], tile)
+            for j in range(len(panel)):
+                factor = factors[start + j]
+                for i in range(len(own)):
+                    own[i] += (tile[j, i] * factor) ** 2
 
 
 @kernel

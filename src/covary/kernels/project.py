@@ -11,6 +11,8 @@ from covary.typing import Floats, Ints
 
 _STRIP = 4 * LANES
 _TILE_BYTES = 16 << 10
+# A tile of more columns than this, and their part of the matrix, would not stay in the cache.
+_PANEL = 1024
 _NO_OFFSET = np.empty(0)
 
 
@@ -22,12 +24,11 @@ class Projection:
     """
 
     def __init__(self, matrix: Floats) -> None:
-        self.outputs, dim = matrix.shape
-        padded = np.zeros((self.outputs + -self.outputs % 3, dim))
-        padded[: self.outputs] = matrix
-        self._triples = padded.reshape(-1, 3, dim).transpose(0, 2, 1).copy()
-        used = (padded != 0).reshape(-1, 3, dim).any(axis=1)
-        self._spans = np.stack([used.argmax(axis=1), dim - used[:, ::-1].argmax(axis=1)], axis=1)
+        self.outputs, self._dim = matrix.shape
+        # Splitting the columns means adding up the parts' outputs, so those must be few.
+        self._width = _PANEL if 4 * self.outputs < self._dim else max(self._dim, 1)
+        starts = range(0, self._dim, self._width)
+        self._panels = [_packed(matrix[:, start : start + self._width]) for start in starts]
 
     def apply(
         self, cells: Cells, shift: Floats, offset: Floats | None = None, out: Floats | None = None
@@ -40,18 +41,34 @@ class Projection:
 
     def squared_norms(self, cells: Cells, shift: Floats) -> Floats:
         """|matrix @ (row - shift)|^2 for each row."""
+        if len(self._panels) > 1:
+            return np.asarray(np.square(self.apply(cells, shift)).sum(axis=1))
         out = np.empty((cells.rows, 1))
         self._run(cells, shift, _NO_OFFSET, out)
         return out[:, 0]
 
     def _run(self, cells: Cells, shift: Floats, offset: Floats, out: Floats) -> None:
-        cells, dim = cells.readable(), self._triples.shape[1]
-        if (cells.dim, len(shift), len(out)) != (dim, dim, cells.rows):
+        if (cells.dim, len(shift), len(out)) != (self._dim, self._dim, cells.rows):
             raise ValueError("the rows, the shift and the matrix do not fit together")
-        rows = _STRIP * min(max(_TILE_BYTES // (8 * dim * _STRIP), 1), 16)
-        tile, product = new_tile(dim, rows), new_tile(self.outputs + LANES, _STRIP)
-        shift, offset = np.array(shift, dtype=float), np.array(offset, dtype=float)
-        _project(cells.layout(), shift, self._triples, self._spans, offset, tile, product, out)
+        cells, width = cells.readable(), min(self._width, self._dim)
+        rows = _STRIP * min(max(_TILE_BYTES // (8 * width * _STRIP), 1), 16)
+        tile, product = new_tile(width, rows), new_tile(self.outputs + LANES, _STRIP)
+        layout, shift, offset = cells.layout(), np.array(shift, float), np.array(offset, float)
+        _project(layout[:width], shift, *self._panels[0], offset, tile, product, out)
+        for number, panel in enumerate(self._panels[1:], 1):
+            own, part = slice(number * width, (number + 1) * width), np.empty_like(out)
+            _project(layout[own], shift[own], *panel, np.zeros(self.outputs), tile, product, part)
+            out += part
+
+
+def _packed(matrix: Floats) -> tuple[Floats, Ints]:
+    """The rows in threes, as (k / 3, d, 3), and the span of the non-zero columns of each three."""
+    outputs, dim = matrix.shape
+    triples = np.zeros((-(-outputs // 3), dim, 3))
+    for row in range(3):
+        triples[: len(matrix[row::3]), :, row] = matrix[row::3]
+    used = (triples[..., 0] != 0) | (triples[..., 1] != 0) | (triples[..., 2] != 0)
+    return triples, np.stack([used.argmax(axis=1), dim - used[:, ::-1].argmax(axis=1)], axis=1)
 
 
 @kernel

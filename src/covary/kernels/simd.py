@@ -14,11 +14,13 @@ from numba.core import cgutils
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic, models, register_model
 
+from covary.kernels.cells import TYPE_CODES
+
 LANES = 8 if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2] else 4
 VECTOR_BYTES = 8 * LANES
 
 _DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
-_INT32 = ir.IntType(32)
+_INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 
 
 class _VectorType(types.Type):  # type: ignore[misc]
@@ -90,9 +92,52 @@ def peek32(builder: Any, address: Any) -> Any:
     return builder.fpext(_read(builder, address, ir.FloatType()), ir.DoubleType())
 
 
-@_instruction(types.float64, types.int64)
-def peek_integer(builder: Any, address: Any) -> Any:
-    return builder.sitofp(_read(builder, address, ir.IntType(64)), ir.DoubleType())
+@_instruction(types.int64, types.int64)
+def peek_word(builder: Any, address: Any) -> Any:
+    return _read(builder, address, _INT64)
+
+
+@_instruction(types.int64, types.int64)
+def peek_byte(builder: Any, address: Any) -> Any:
+    return builder.zext(_read(builder, address, ir.IntType(8)), _INT64)
+
+
+@_instruction(types.int64, types.int64)
+def lowest_set_bit(builder: Any, word: Any) -> Any:
+    return builder.cttz(word, cgutils.true_bit)
+
+
+_WALK = types.UniTuple(types.int64, 3)
+
+
+@_instruction(types.void, _WALK, types.int64, types.float64, types.int64)
+def convert(builder: Any, column: Any, count: Any, origin: Any, target: Any) -> None:
+    """Write `count` cells as float64, less `origin`. `column` is (address, stride, type code).
+
+    Each type has a plain loop of its own. Unrolling all ten would only slow the compiler.
+    """
+    source, stride, code = cgutils.unpack_tuple(builder, column, 3)
+    done = builder.append_basic_block()
+    switch = builder.switch(code, done)
+    for own_code, dtype in {code: dtype for dtype, code in TYPE_CODES.items()}.items():
+        builder.position_at_end(builder.append_basic_block())
+        switch.add_case(_INT64(own_code), builder.block)
+        with cgutils.for_range(builder, count) as loop:
+            value = _as_double(builder, builder.add(source, builder.mul(stride, loop.index)), dtype)
+            _write(builder, _nth(builder, target, loop.index, 8), builder.fsub(value, origin))
+            body = builder.block
+        _keep_rolled(builder.module, body.terminator)
+        builder.branch(done)
+    builder.position_at_end(done)
+
+
+def _as_double(builder: Any, address: Any, dtype: Any) -> Any:
+    double = ir.DoubleType()
+    if dtype.kind == "f":
+        stored = double if dtype.itemsize == 8 else ir.FloatType()
+        return builder.fpext(_read(builder, address, stored), double)
+    integer = _read(builder, address, ir.IntType(8 * dtype.itemsize))
+    return (builder.sitofp if dtype.kind == "i" else builder.uitofp)(integer, double)
 
 
 @_instruction(_VECTOR, types.int64)
@@ -219,9 +264,8 @@ def _twelve_sums(read: Any) -> Any:
     `ahead` is prefetched on the way. Twelve sums, three factors and one more fill AVX2's sixteen
     registers exactly, so the loop is spelt out: LLVM would unroll or reorder it, and spill.
     """
-    walk = types.UniTuple(types.int64, 3)
 
-    @_instruction(types.UniTuple(_QUAD, 3), walk, walk, types.int64, types.int64)
+    @_instruction(types.UniTuple(_QUAD, 3), _WALK, _WALK, types.int64, types.int64)
     def emit(builder: Any, left: Any, right: Any, steps: Any, ahead: Any) -> Any:
         def address(walk: Any, i: int, step: Any) -> Any:
             start, gap, stride = cgutils.unpack_tuple(builder, walk, 3)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from covary.kernels import simd
-from covary.kernels.cells import INTEGER, Cells
+from covary.kernels.cells import TYPE, Cells
 from covary.kernels.jit import helper, kernel
 from covary.kernels.simd import LANES, VECTOR_BYTES
 from covary.kernels.tiles import load_tile, new_tile
@@ -45,8 +45,10 @@ def scatter_product(cells: Cells, weights: Floats, mean: Floats, vectors: Floats
 
 
 def _rows_are_runs_of_floats(layout: Ints) -> bool:
-    size = layout[0, 2]
-    return bool(size != INTEGER and (np.diff(layout, axis=0) == (size, 0, 0)).all())
+    size = layout[0, TYPE]
+    return bool(
+        size <= 8 and len(layout) > 1 and (np.diff(layout, axis=0) == (size, 0, 0, 0)).all()
+    )
 
 
 @kernel

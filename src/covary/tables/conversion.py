@@ -8,12 +8,15 @@ from numpy.typing import NDArray
 
 from covary.errors import DataError
 from covary.tables.batches import ArrayBatch, Batch, RowBatch
+from covary.tables.frames import frame_batch
 from covary.tables.names import as_names
 from covary.typing import Data, Name
 
 
 def as_batch(data: Data, one_row: bool) -> Batch:
     """`one_row` says whether a 1-D input is a row or a column."""
+    if type(data) is np.ndarray and data.ndim == 2 and data.dtype.kind in "fiub":
+        return ArrayBatch(data)
     if package_of(data) == "scipy":
         return ArrayBatch(data.tocsr()) if data.ndim == 2 else as_batch(data.toarray(), one_row)
     if package_of(data) == "pandas" and data.ndim == 1 and one_row:
@@ -22,9 +25,7 @@ def as_batch(data: Data, one_row: bool) -> Batch:
         return _row_of(data)
     data = _framed(data)
     if is_frame(data):
-        from covary.tables.frames import FrameBatch
-
-        return FrameBatch(data)
+        return frame_batch(data)
     array = _array(data)
     if array.ndim > 2:
         raise DataError(f"the data have shape {array.shape}; reshape them to rows x columns")
@@ -57,7 +58,7 @@ def _row_of(cells: Mapping[Name, Any]) -> Batch:
 
 def _framed(data: Data) -> Data:
     """Whatever has named columns becomes a frame. Anything else stays as it is."""
-    if hasattr(data, "to_frame"):
+    if hasattr(type(data), "to_frame"):
         return data.to_frame()
     if isinstance(data, np.ndarray) and data.dtype.names:
         return _frame_of({name: data[name] for name in data.dtype.names})
@@ -83,17 +84,20 @@ def is_one_row(data: Data, dim: int) -> bool:
     if isinstance(data, list | tuple):
         return (not data or _is_cell(data[0])) and (dim > 1 or len(data) == 1)
     flat = isinstance(data, int | float | range) or getattr(data, "ndim", 2) < 2
-    if hasattr(data, "divisions"):  # A Dask series does not know its size.
+    if hasattr(type(data), "divisions"):  # A Dask series does not know its size.
         return flat and dim > 1
     return flat and (dim > 1 or np.size(data) == 1)
 
 
 def _is_cell(value: Any) -> bool:
+    if isinstance(value, float | int):
+        return True
     return not isinstance(value, list | tuple | dict) and np.ndim(value) == 0
 
 
 def is_frame(data: Data) -> bool:
-    return hasattr(data, "columns") and package_of(data) != "covary"
+    # The type is asked, because a frame would build its list of columns.
+    return hasattr(type(data), "columns") and package_of(data) != "covary"
 
 
 def package_of(data: Data) -> str:

@@ -5,15 +5,19 @@ from collections.abc import Iterable, Iterator
 from covary.tables.batches import Block
 
 _FEWEST_CELLS = 1 << 17
+_QUICK_CELLS = 1 << 18
 _USUAL_CELLS = 1 << 20
 _MOST_CELLS = 1 << 23
 
 
 def block_rows(rows: int | None, dim: int) -> int:
     """Enough blocks to share among threads, each big enough to outweigh a d x d result."""
-    cells = _USUAL_CELLS if rows is None else min(rows * dim // 16, _USUAL_CELLS)
-    cells = min(max(cells, _FEWEST_CELLS, 10 * dim * dim), _MOST_CELLS)
-    return max(cells // max(dim, 1), 1)
+    if rows is None:
+        cells = max(_USUAL_CELLS, 10 * dim * dim)
+    else:
+        cells = max(min(rows * dim // 16, _USUAL_CELLS), _QUICK_CELLS, 10 * dim * dim)
+        cells = min(cells, max((rows + 1) // 2 * dim, _FEWEST_CELLS))  # Two, if worth a thread.
+    return max(min(cells, _MOST_CELLS) // max(dim, 1), 1)
 
 
 def cut(

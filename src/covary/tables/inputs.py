@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from covary.archive import Saved
 from covary.errors import ColumnError, DataError, listed
 from covary.tables import sources
@@ -57,6 +59,8 @@ def _table(data: Data, one_row: bool) -> Table:
     """`one_row` says whether a 1-D input is a row or a column."""
     if isinstance(data, Table):
         return data
+    if type(data) is np.ndarray:  # The commonest input need not wait for all the other tests.
+        return Table(sources.in_memory(as_batch(data, one_row)))
     if package_of(data) == "dask":
         if one_row and data.ndim == 1:
             return _table(data.compute(), one_row)
@@ -77,7 +81,7 @@ def _source(data: Data, one_row: bool) -> sources.Source:
         data = scan(data)
     if type(data).__module__.startswith("covary.tables.files"):
         return sources.from_file(data)
-    if hasattr(data, "collect_batches"):  # A Polars LazyFrame.
+    if hasattr(type(data), "collect_batches"):  # A Polars LazyFrame.
         return sources.repeatable(lambda: (as_batch(b, one_row) for b in data.collect_batches()))
     if _is_list_of_tables(data):
         return sources.repeatable(lambda: (as_batch(part, one_row) for part in data))

@@ -1,7 +1,8 @@
 """Finding columns by name."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,9 @@ from covary.typing import Name
 
 def as_names(names: Any) -> tuple[Name, ...]:
     """One name or several, as a tuple of distinct plain Python values."""
-    several = isinstance(names, Iterable) and not isinstance(names, str)
+    several = hasattr(names, "__iter__") and not isinstance(names, str)
     plain = tuple(names) if several else (names,)
-    if any(issubclass(kind, np.generic) for kind in set(map(type, plain))):
+    if not set(map(type, plain)) <= {str, int}:
         plain = tuple(name.item() if isinstance(name, np.generic) else name for name in plain)
     try:
         distinct = set(plain)
@@ -28,8 +29,8 @@ def as_names(names: Any) -> tuple[Name, ...]:
 
 def find(wanted: Sequence[Name], available: Sequence[Name], where: str) -> list[int]:
     """The position of each wanted name. Case and surrounding spaces matter only to break a tie."""
-    exact = {name: position for position, name in enumerate(available)}
-    if all(name in exact for name in wanted):
+    exact = dict(zip(available, range(len(available)), strict=True))
+    with suppress(KeyError):
         return [exact[name] for name in wanted]
     loose: dict[str, list[int]] = {}
     for position, name in enumerate(available):

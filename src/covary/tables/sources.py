@@ -11,6 +11,7 @@ from typing import Any
 
 from covary.errors import ColumnError, DataError, listed
 from covary.tables.batches import Batch, Schema
+from covary.tables.frames import frame_batch
 from covary.typing import Name
 
 _SPOOL_MEMORY_BYTES = 128 << 20
@@ -24,20 +25,20 @@ class Source:
     batches: Callable[[Sequence[Name] | None], Iterable[Batch]]
     rows: int | None = None
     file: Any = None
+    whole: Batch | None = None
+    """All the rows, if they were given in memory as one batch."""
 
 
 def in_memory(batch: Batch) -> Source:
-    return Source(batch.schema(), lambda _: [batch], batch.rows)
+    return Source(batch.schema(), lambda _: [batch], batch.rows, whole=batch)
 
 
 def from_file(file: Any) -> Source:
     """A `files.DataFile`."""
-    from covary.tables.frames import FrameBatch
-
     numeric = {str(name) for name in file.columns}
     labels = tuple(name for name in file.schema if name not in numeric)
     schema = Schema(tuple(file.columns), labels, file.time_column)
-    return Source(schema, lambda columns: map(FrameBatch, file.batches(columns)), file.rows, file)
+    return Source(schema, lambda columns: map(frame_batch, file.batches(columns)), file.rows, file)
 
 
 def repeatable(batches: Callable[[], Iterable[Batch]]) -> Source:

@@ -12,11 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from covary.errors import DataError, ParameterError
-from covary.kernels.cells import Cells
+from covary.kernels.cells import Cells, Columns
 from covary.progress import track
 from covary.tables import sources
 from covary.tables.batches import NO_TIME, WEIGHTS, ArrayBatch, Batch, Block, Schema, WeightedBatch
 from covary.tables.cutting import block_rows, cut
+from covary.tables.frames import frame_batch
 from covary.tables.names import as_names, find, is_unnamed
 from covary.threads import thread_map
 from covary.typing import FilePath, Floats, Ints, Name
@@ -49,6 +50,7 @@ class Table:
         self._weights: Floats | None = None
         self._block_rows: int | None = None
         self._added: dict[Name, Floats] = {}
+        self._whole: Block | None = None
 
     @property
     def dim(self) -> int:
@@ -72,18 +74,18 @@ class Table:
     @property
     def epsilon(self) -> Floats:
         """The relative rounding of each column as it is stored: coarser for float32."""
-        return next(self.blocks()).cells.epsilon()
+        return (self._whole or next(self.blocks())).cells.epsilon()
 
     def select(self, columns: Iterable[Name]) -> Self:
         """These columns, in this order."""
         available = (*self.source.schema.columns, *self._added, *self.label_columns)
-        table = copy.copy(self)
+        table = self._variant()
         table.columns = tuple(available[j] for j in find(as_names(columns), available, "the table"))
         return table
 
     def with_weights(self, weights: Any) -> Self:
         """Rows count as often as their weights say. A named column stops being modelled."""
-        table = copy.copy(self)
+        table = self._variant()
         if isinstance(weights, str | int):
             (name,) = self.select([weights]).columns
             table._weights, table._weight_column = None, name
@@ -106,7 +108,7 @@ class Table:
             column = np.asarray(values, dtype=np.float64).reshape(self.rows)
         except (TypeError, ValueError) as error:
             raise DataError(f"{name!r} must be one number for each row: {error}") from None
-        table = copy.copy(self)
+        table = self._variant()
         table.columns, table._added = (*self.columns, name), self._added | {name: column}
         return table
 
@@ -118,9 +120,14 @@ class Table:
 
     def blocks(self, overlap: Overlap = (0, 0)) -> Iterator[Block]:
         """The blocks, in order. There is always at least one, though it may be empty."""
+        if (only := self._only_block()) is not None:
+            return iter([only])
+        if self._whole is not None:
+            return self._cut([self._whole], overlap)
         times = () if self.time_column is None else (self.time_column,)
         weights = () if self._weight_column is None else (self._weight_column,)
-        return self._cut(self.source.batches((*self._stored, *times, *weights)), overlap)
+        batches = self.source.batches((*self._stored, *times, *weights))
+        return self._cut(self._pieces(batches), overlap)
 
     def map(self, function: Callable[[Block], T], overlap: Overlap = (0, 0)) -> Iterator[T]:
         """The function's result for each block, in row order."""
@@ -133,6 +140,8 @@ class Table:
         overlap: Overlap = (0, 0),
     ) -> T:
         """The results of all blocks, merged. `merge` must be associative."""
+        if (only := self._only_block()) is not None:
+            return function(only)
         return reduce(merge, self.map(function, overlap))
 
     def per_row(
@@ -147,6 +156,8 @@ class Table:
         self, function: Callable[[Block], NDArray[Any]], overlap: Overlap, order: Literal["C", "F"]
     ) -> NDArray[Any]:
         """Each thread writes its results straight into one array, which the first one shapes."""
+        if (only := self._only_block()) is not None:
+            return np.array(function(only), order=order)
         whole: list[NDArray[Any]] = []
         lock = threading.Lock()
 
@@ -178,9 +189,7 @@ class Table:
         file = self.source.file
         whole = self.source.rows is not None and file is None
         if out is not None and file is not None:
-            from covary.tables.frames import FrameBatch
-
-            originals: Iterable[Batch] = map(FrameBatch, file.batches(as_written=True))
+            originals: Iterable[Batch] = map(frame_batch, file.batches(as_written=True))
             results = self.map(function, overlap)
         elif whole:
             originals = self.source.batches(None)
@@ -188,7 +197,7 @@ class Table:
             results = iter([self._gathered(function, overlap, order)])
         else:
             originals, again = tee(self.source.batches(None))
-            results = thread_map(function, self._cut(again, overlap))
+            results = thread_map(function, self._cut(self._pieces(again), overlap))
         batches = (
             self._with_values(batch, values, columns, changed, whole)
             for batch, values in _paired(originals, results)
@@ -249,9 +258,9 @@ class Table:
         stored = batch.cells(self._stored)
         if not self._added:
             return stored
-        arrays = dict(zip(self._stored, stored.columns(), strict=True))
-        arrays |= {name: added[start : start + batch.rows] for name, added in self._added.items()}
-        return Cells([arrays[name] for name in self.columns])
+        added = Columns.of(list(self._added.values())).between(start, start + batch.rows)
+        position = {name: j for j, name in enumerate((*self._stored, *self._added))}
+        return stored.beside(added).take(np.array([position[name] for name in self.columns]))
 
     def _weights_of(self, batch: Batch, start: int) -> Floats | None:
         if self._weight_column is not None:
@@ -292,16 +301,37 @@ class Table:
         times = batch.times(self.time_column)
         return np.full(batch.rows, NO_TIME) if times is None else times
 
-    def _cut(self, batches: Iterable[Batch], overlap: Overlap) -> Iterator[Block]:
-        def wholes() -> Iterator[Block]:
-            start = 0
-            for batch in batches:
-                for piece in batch.pieces():
-                    yield self.block_of(piece, start)
-                    start += piece.rows
+    def _variant(self) -> Self:
+        """A copy that is about to get other columns or weights."""
+        table = copy.copy(self)
+        table._whole = None
+        return table
 
-        size = self._block_rows or block_rows(self.source.rows, self.dim)
-        blocks = cut(wholes(), size, overlap, self.source.rows)
+    def _only_block(self) -> Block | None:
+        """The whole table, if it is small and in memory: a pass is then a single call.
+
+        Any table that can be read in place is located just once, and kept for later passes.
+        """
+        if self._whole is None:
+            batch = self.source.whole
+            if batch is None or next(iter(batch.pieces())) is not batch:
+                return None
+            self._whole = self.block_of(batch, 0)
+        return self._whole if self._whole.cells.rows <= self._block_size() else None
+
+    def _block_size(self) -> int:
+        return self._block_rows or block_rows(self.source.rows, self.dim)
+
+    def _pieces(self, batches: Iterable[Batch]) -> Iterator[Block]:
+        start = 0
+        for batch in batches:
+            for piece in batch.pieces():
+                yield self.block_of(piece, start)
+                start += piece.rows
+
+    def _cut(self, pieces: Iterable[Block], overlap: Overlap) -> Iterator[Block]:
+        size = self._block_size()
+        blocks = cut(pieces, size, overlap, self.source.rows)
         if self._rows is not None and self._rows * self.dim < _FEWEST_TRACKED_CELLS:
             return blocks
         total = None if self._rows is None else -(-self._rows // size)

@@ -1,0 +1,24 @@
+"""Data frames as batches. Each library has a module, which is imported when its frame is met."""
+
+from typing import Any
+
+from covary.errors import DataError
+from covary.tables.frames.base import FrameBatch
+
+
+def frame_batch(frame: Any) -> FrameBatch:
+    if hasattr(type(frame), "iloc"):
+        from covary.tables.frames.pandas import PandasBatch
+
+        return PandasBatch(frame)
+    if hasattr(type(frame), "column_names"):
+        from covary.tables.frames.arrow import ArrowBatch
+
+        return ArrowBatch(frame)
+    if hasattr(type(frame), "__arrow_c_stream__"):
+        from covary.tables.frames.polars import PolarsBatch
+
+        return PolarsBatch(frame)
+    raise DataError(
+        f"cannot read a {type(frame).__name__}; convert it to a pandas, Polars or Arrow table"
+    )

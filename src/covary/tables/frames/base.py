@@ -1,0 +1,155 @@
+"""What covary does with any data frame, and what each library must supply for that."""
+
+from abc import abstractmethod
+from collections.abc import Hashable, Iterator, Sequence
+from enum import Enum, auto
+from functools import cached_property
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+
+from covary.errors import ColumnError, DataError, listed
+from covary.kernels.cells import Cells
+from covary.tables.batches import Batch, Schema
+from covary.tables.names import as_names
+from covary.typing import Floats, Ints, Name
+
+MICROSECONDS = np.dtype("datetime64[us]")
+
+# Smaller chunks are cheaper to copy together than to visit one by one.
+_FEWEST_PIECE_ROWS, _FEWEST_PIECE_CELLS = 1 << 11, 1 << 16
+
+
+class Role(Enum):
+    FLOAT64 = auto()
+    OTHER_NUMBER = auto()
+    TIME = auto()
+    LABEL = auto()
+
+
+NUMERIC = (Role.FLOAT64, Role.OTHER_NUMBER)
+
+
+class FrameBatch(Batch):
+    """Subclasses know columns by position. Frames may be wide, so they avoid calls per column."""
+
+    order = "F"
+
+    def __init__(self, frame: Any) -> None:
+        self.frame, self.rows = frame, len(frame)
+
+    @abstractmethod
+    def _read_names(self) -> list[Name]: ...
+
+    @abstractmethod
+    def _read_types(self) -> Sequence[Hashable]:
+        """For each column, something that is equal for columns of the same type."""
+
+    @abstractmethod
+    def _role_of(self, position: int) -> Role: ...
+
+    @abstractmethod
+    def _numbers(self, positions: list[int]) -> Cells:
+        """These columns, copied only if they have to be."""
+
+    @abstractmethod
+    def _assembled(self, values: Floats, names: list[Name], picks: list[int]) -> Any:
+        """A frame of the columns at `picks`, counting this frame's and then those of `values`."""
+
+    def _chunk_lengths(self) -> Sequence[int]:
+        return [self.rows]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.frame,)
+
+    def schema(self) -> Schema:
+        columns, labels, times = [], [], []
+        for name, role in zip(self._names, self._roles, strict=True):
+            (columns if role in NUMERIC else labels).append(name)
+            if role is Role.TIME:
+                times.append(name)
+        if all(name == str(position) for position, name in enumerate(columns)):
+            columns = list(range(len(columns)))  # A table without a header, as Polars holds it.
+        return Schema(tuple(columns), tuple(labels), times[0] if times else None)
+
+    def cells(self, columns: Sequence[Name]) -> Cells:
+        positions = self._positions(columns)
+        if Role.TIME in self._roles:
+            for j in positions:
+                if self._roles[j] is Role.TIME:
+                    raise self._not_numbers(j, "it holds times")
+        return self._numbers(positions)
+
+    def times(self, column: Name) -> Ints:
+        stamps = self.frame[self._names[self._positions([column])[0]]].to_numpy()
+        return np.asarray(stamps, MICROSECONDS).view(np.int64)  # NumPy's NaT is `NO_TIME`.
+
+    def pieces(self) -> Iterator[Batch]:
+        fewest = max(_FEWEST_PIECE_ROWS, _FEWEST_PIECE_CELLS // len(self._names))
+        edges = [0]
+        for end in accumulate(self._chunk_lengths() if self.rows > fewest else ()):
+            if edges[-1] + fewest <= end < self.rows:
+                edges.append(end)
+        if len(edges) == 1:
+            yield self
+            return
+        for start, stop in pairwise([*edges, self.rows]):
+            piece = type(self)(self.frame[start:stop])
+            piece._names, piece._types, piece._roles = self._names, self._types, self._roles
+            yield piece
+
+    def with_values(
+        self, values: Floats, columns: Sequence[Name], in_place: bool, whole: bool
+    ) -> Batch:
+        first_new = len(self._names)
+        if not in_place:
+            taken = {*columns, *map(str, columns)}
+            labels = [j for j, role in enumerate(self._roles) if role not in NUMERIC]
+            picks = [j for j in labels if self._names[j] not in taken]
+            picks += range(first_new, first_new + len(columns))
+            return type(self)(self._assembled(values, list(columns), picks))
+        positions, picks = self._positions(columns), list(range(first_new))
+        for new, j in enumerate(positions):
+            picks[j] = first_new + new
+        for j in self._unchanged(positions, values) if whole else ():
+            picks[j] = j
+        return type(self)(self._assembled(values, [self._names[j] for j in positions], picks))
+
+    def _unchanged(self, positions: list[int], values: Floats) -> list[int]:
+        """Those of these columns that hold these values already, in a type that would be lost."""
+        typed = [k for k, j in enumerate(positions) if self._roles[j] is not Role.FLOAT64]
+        if not typed:
+            return []
+        old = self._numbers([positions[k] for k in typed]).to_numpy()
+        same = (old == (values if len(typed) == len(positions) else values[:, typed])).all(axis=0)
+        return [positions[typed[k]] for k in np.flatnonzero(same)]
+
+    @cached_property
+    def _names(self) -> tuple[Name, ...]:
+        return as_names(self._read_names())
+
+    @cached_property
+    def _types(self) -> Sequence[Hashable]:
+        return self._read_types()
+
+    @cached_property
+    def _roles(self) -> list[Role]:
+        examples = dict(zip(self._types, range(len(self._types)), strict=True))
+        roles = {kind: self._role_of(position) for kind, position in examples.items()}
+        return [roles[kind] for kind in self._types]
+
+    def _positions(self, columns: Sequence[Name]) -> list[int]:
+        """Polars and Arrow hold every name as text, so 0 finds "0"."""
+        if columns == self._names:
+            return list(range(len(columns)))
+        known: dict[Name, int] = dict(zip(self._names, range(len(self._names)), strict=True))
+        try:
+            return [known[name if name in known else str(name)] for name in columns]
+        except KeyError as missing:
+            raise ColumnError(
+                f"a batch has no column {missing}; its columns are {listed(self._names)}"
+            ) from None
+
+    def _not_numbers(self, position: int, reason: object) -> DataError:
+        return DataError(f"column {self._names[position]!r} must hold numbers: {reason}")

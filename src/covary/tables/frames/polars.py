@@ -1,0 +1,77 @@
+"""Polars frames as batches. Frames of other libraries that export Arrow data become these."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from covary.kernels.cells import TYPE_CODES, Cells
+from covary.tables.frames.base import FrameBatch, Role
+from covary.typing import Floats, Name
+
+_CODES = {
+    pl.Series(np.empty(0, dtype)).dtype: code
+    for dtype, code in TYPE_CODES.items()
+    if dtype != np.bool_  # Arrow packs those into bits.
+}
+
+
+class PolarsBatch(FrameBatch):
+    def __init__(self, frame: Any) -> None:
+        super().__init__(frame if isinstance(frame, pl.DataFrame) else pl.DataFrame(frame))
+
+    def concatenated(self, others: Sequence[FrameBatch]) -> Any:
+        frames = [self.frame, *(other.frame for other in others)]
+        return pl.concat(frames, how="vertical_relaxed") if others else self.frame
+
+    def to_polars(self, columns: Sequence[Name] | None = None) -> Any:
+        return self.frame if columns is None else self._picked(self._positions(columns))
+
+    def _read_names(self) -> list[Name]:
+        return list(self.frame.columns)
+
+    def _read_types(self) -> list[pl.DataType]:
+        return list(self.frame.dtypes)
+
+    def _role_of(self, position: int) -> Role:
+        kind: Any = self._types[position]
+        if kind.is_numeric() or kind in (pl.Boolean, pl.Null):
+            return Role.FLOAT64 if kind == pl.Float64 else Role.OTHER_NUMBER
+        return Role.TIME if kind in (pl.Datetime, pl.Date) else Role.LABEL
+
+    def _numbers(self, positions: list[int]) -> Cells:
+        from covary.kernels.arrow import arrow_cells
+
+        codes = [_CODES.get(self._types[j]) for j in positions]
+        frame = self._picked(positions)
+        if None in codes:
+            cast = [self._cast(j) for j, code in zip(positions, codes, strict=True) if not code]
+            frame = frame.with_columns(cast)
+            codes = [_CODES[kind] for kind in frame.dtypes]
+        return arrow_cells(frame.rechunk(), codes)
+
+    def _cast(self, position: int) -> pl.Series:
+        column: pl.Series = self.frame.to_series(position)
+        if column.dtype.is_temporal():
+            raise self._not_numbers(position, f"its type is {column.dtype}")
+        try:
+            return column.cast(pl.UInt8 if column.dtype == pl.Boolean else pl.Float64)
+        except pl.exceptions.PolarsError as error:
+            raise self._not_numbers(position, str(error).splitlines()[0]) from None
+
+    def _assembled(self, values: Floats, names: list[Name], picks: list[int]) -> Any:
+        old, new = self.frame.get_columns(), values.T
+        return pl.DataFrame(
+            old[j] if j < len(old) else pl.Series(str(names[j - len(old)]), new[j - len(old)])
+            for j in picks
+        )
+
+    def _chunk_lengths(self) -> list[int]:
+        counts = self.frame.n_chunks("all")
+        return list(self.frame.to_series(counts.index(max(counts))).chunk_lengths())
+
+    def _picked(self, positions: list[int]) -> Any:
+        if positions == list(range(len(self._names))):
+            return self.frame
+        return self.frame[[self._names[j] for j in positions]]

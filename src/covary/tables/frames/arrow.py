@@ -10,7 +10,7 @@ from covary.kernels.cells import TYPE_CODES, Cells
 from covary.tables.frames.base import FrameBatch, Role
 from covary.typing import Floats, Name
 
-_CODES = {
+_CODES: dict[Hashable, int] = {
     pa.from_numpy_dtype(dtype).id: code
     for dtype, code in TYPE_CODES.items()
     if dtype != np.bool_  # Arrow packs those into bits.

@@ -28,7 +28,7 @@ class Role(Enum):
     LABEL = auto()
 
 
-NUMERIC = (Role.FLOAT64, Role.OTHER_NUMBER)
+NUMERIC, LABELS, TIMES = (Role.FLOAT64, Role.OTHER_NUMBER), (Role.TIME, Role.LABEL), (Role.TIME,)
 
 
 class FrameBatch(Batch):
@@ -64,21 +64,17 @@ class FrameBatch(Batch):
         return type(self), (self.frame,)
 
     def schema(self) -> Schema:
-        columns, labels, times = [], [], []
-        for name, role in zip(self._names, self._roles, strict=True):
-            (columns if role in NUMERIC else labels).append(name)
-            if role is Role.TIME:
-                times.append(name)
+        columns, labels, times = (
+            [self._names[j] for j in self._where(roles)] for roles in (NUMERIC, LABELS, TIMES)
+        )
         if all(name == str(position) for position, name in enumerate(columns)):
             columns = list(range(len(columns)))  # A table without a header, as Polars holds it.
         return Schema(tuple(columns), tuple(labels), times[0] if times else None)
 
     def cells(self, columns: Sequence[Name]) -> Cells:
         positions = self._positions(columns)
-        if Role.TIME in self._roles:
-            for j in positions:
-                if self._roles[j] is Role.TIME:
-                    raise self._not_numbers(j, "it holds times")
+        if times := set(self._where(TIMES)).intersection(positions):
+            raise self._not_numbers(min(times), "it holds times")
         return self._numbers(positions)
 
     def times(self, column: Name) -> Ints:
@@ -105,8 +101,7 @@ class FrameBatch(Batch):
         first_new = len(self._names)
         if not in_place:
             taken = {*columns, *map(str, columns)}
-            labels = [j for j, role in enumerate(self._roles) if role not in NUMERIC]
-            picks = [j for j in labels if self._names[j] not in taken]
+            picks = [j for j in self._where(LABELS) if self._names[j] not in taken]
             picks += range(first_new, first_new + len(columns))
             return type(self)(self._assembled(values, list(columns), picks))
         positions, picks = self._positions(columns), list(range(first_new))
@@ -118,7 +113,8 @@ class FrameBatch(Batch):
 
     def _unchanged(self, positions: list[int], values: Floats) -> list[int]:
         """Those of these columns that hold these values already, in a type that would be lost."""
-        typed = [k for k, j in enumerate(positions) if self._roles[j] is not Role.FLOAT64]
+        plain = set(self._where([Role.FLOAT64]))
+        typed = [k for k, j in enumerate(positions) if j not in plain]
         if not typed:
             return []
         old = self._numbers([positions[k] for k in typed]).to_numpy()
@@ -134,10 +130,17 @@ class FrameBatch(Batch):
         return self._read_types()
 
     @cached_property
-    def _roles(self) -> list[Role]:
+    def _roles(self) -> dict[Hashable, Role]:
+        """The role of each of the types."""
         examples = dict(zip(self._types, range(len(self._types)), strict=True))
-        roles = {kind: self._role_of(position) for kind, position in examples.items()}
-        return [roles[kind] for kind in self._types]
+        return {kind: self._role_of(position) for kind, position in examples.items()}
+
+    def _where(self, roles: Sequence[Role]) -> Sequence[int]:
+        """The positions of the columns that have one of these roles."""
+        types = {kind for kind, role in self._roles.items() if role in roles}
+        if len(types) in (0, len(self._roles)):
+            return range(len(self._types) if types else 0)
+        return [j for j, kind in enumerate(self._types) if kind in types]
 
     def _positions(self, columns: Sequence[Name]) -> list[int]:
         """Polars and Arrow hold every name as text, so 0 finds "0"."""

@@ -1,6 +1,6 @@
 """Polars frames as batches. Frames of other libraries that export Arrow data become these."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,8 +10,8 @@ from covary.kernels.cells import TYPE_CODES, Cells
 from covary.tables.frames.base import FrameBatch, Role
 from covary.typing import Floats, Name
 
-_CODES = {
-    pl.Series(np.empty(0, dtype)).dtype: code
+_CODES: dict[Hashable, int] = {
+    type(pl.Series(np.empty(0, dtype)).dtype): code
     for dtype, code in TYPE_CODES.items()
     if dtype != np.bool_  # Arrow packs those into bits.
 }
@@ -31,8 +31,8 @@ class PolarsBatch(FrameBatch):
     def _read_names(self) -> list[Name]:
         return list(self.frame.columns)
 
-    def _read_types(self) -> list[pl.DataType]:
-        return list(self.frame.dtypes)
+    def _read_types(self) -> list[type]:
+        return list(map(type, self.frame.dtypes))  # Classes compare far faster than instances.
 
     def _role_of(self, position: int) -> Role:
         kind: Any = self._types[position]
@@ -48,7 +48,7 @@ class PolarsBatch(FrameBatch):
         if None in codes:
             cast = [self._cast(j) for j, code in zip(positions, codes, strict=True) if not code]
             frame = frame.with_columns(cast)
-            codes = [_CODES[kind] for kind in frame.dtypes]
+            codes = [_CODES[type(kind)] for kind in frame.dtypes]
         return arrow_cells(frame.rechunk(), codes)
 
     def _cast(self, position: int) -> pl.Series:

@@ -66,11 +66,7 @@ def in_time_order(table: Table) -> tuple[Table, Ints | None]:
     if times is None or (order := time_order(times)) is None:
         return table, None
     batch = _TimedBatch(table.to_numpy()[order], table.columns, times[order])
-    return Table(sources.in_memory(batch)), order
-
-
-def times_of(block: Block) -> Ints:
-    return np.full(block.cells.rows, NO_TIME) if block.times is None else block.times
+    return Table(sources.in_memory(batch)).with_times(), order
 
 
 def runs_at(table: Table, starts: Sequence[int], length: int) -> list[tuple[Floats, Ints]]:
@@ -83,10 +79,10 @@ def runs_at(table: Table, starts: Sequence[int], length: int) -> list[tuple[Floa
             if first <= block.cells.rows and end >= 0:
                 part = block.between(max(first, 0), min(end, block.cells.rows))
                 part.require_finite(table.columns)
-                found.append((start, part.values.copy(), times_of(part).copy()))
+                found.append((start, part.values.copy(), part.times.copy()))
         return found
 
-    found = table.reduce(pieces)
+    found = table.with_times().reduce(pieces)
     parts = (zip(*(piece for piece in found if piece[0] == at), strict=True) for at in starts)
     return [(np.concatenate(values), np.concatenate(times)) for _, values, times in parts]
 
@@ -123,8 +119,8 @@ def during(table: Table, period: str) -> Table:
         ) from None
 
     def batches(_: Sequence[Name] | None) -> Iterator[Batch]:
-        for block in table.blocks():
-            times = times_of(block)
+        for block in table.with_times().blocks():
+            times = block.times
             keys = np.arange(len(times)) + block.start + 1 if by_row else times
             if (inside := (keys >= low) & (keys <= high)).any():
                 yield _TimedBatch(block.values[inside], table.columns, times[inside])

@@ -13,6 +13,7 @@ from covary.kernels.cells import Cells
 from covary.typing import Floats, Ints, Name
 
 NO_TIME = np.iinfo(np.int64).min
+NOT_ASKED_FOR = np.empty(0, np.int64)
 WEIGHTS = "covary.weights"
 """The column in which a derived table keeps its weights."""
 
@@ -23,7 +24,8 @@ class Block:
     """Consecutive rows, as a block function sees them.
 
     `own` selects the rows that are not overlap with the neighbouring blocks, and `start` is the
-    position in the table of the first of them. `times` are microseconds, or `NO_TIME`.
+    position in the table of the first of them. `times` are microseconds, or `NO_TIME`; they are
+    empty unless the table was asked for them.
     """
 
     __slots__ = ("_values", "cells", "own", "start", "times", "weights")
@@ -32,7 +34,7 @@ class Block:
         self,
         values: Cells | NDArray[Any],
         weights: Floats | None = None,
-        times: Ints | None = None,
+        times: Ints = NOT_ASKED_FOR,
         start: int = 0,
         own: slice | None = None,
     ) -> None:
@@ -54,7 +56,7 @@ class Block:
         return Block(
             self.cells.between(low, high),
             None if self.weights is None else self.weights[low:high],
-            None if self.times is None else self.times[low:high],
+            self.times[low:high],
             self.start + start - self.own.start,
             slice(start - low, stop - low),
         )
@@ -122,8 +124,8 @@ class Batch(ABC):
         """Roughly. Dask goes by this in choosing what to move, and what to spill to disk."""
         return 8 * self.rows * len(self.schema().columns)
 
-    def times(self, column: Name) -> Ints | None:
-        return None
+    def times(self, column: Name) -> Ints:
+        return np.full(self.rows, NO_TIME)
 
     def pieces(self) -> Iterable["Batch"]:
         """This batch, cut so that each piece can be read with little or no copying."""

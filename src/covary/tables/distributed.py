@@ -167,7 +167,9 @@ class DaskTable(Table):
         return table
 
     def times(self) -> Ints | None:
-        return None if self.time_column is None else _stacked(self.map(lambda block: block.times))
+        if self.time_column is None:
+            return None
+        return _stacked(self.with_times().map(lambda block: block.times))
 
     def _apply(
         self,

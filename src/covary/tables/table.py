@@ -15,7 +15,16 @@ from covary.errors import DataError, ParameterError
 from covary.kernels.cells import Cells, Columns
 from covary.progress import track
 from covary.tables import sources
-from covary.tables.batches import NO_TIME, WEIGHTS, ArrayBatch, Batch, Block, Schema, WeightedBatch
+from covary.tables.batches import (
+    NO_TIME,
+    NOT_ASKED_FOR,
+    WEIGHTS,
+    ArrayBatch,
+    Batch,
+    Block,
+    Schema,
+    WeightedBatch,
+)
 from covary.tables.cutting import block_rows, cut
 from covary.tables.frames import frame_batch
 from covary.tables.names import as_names, find, is_unnamed
@@ -50,6 +59,7 @@ class Table:
         self._weights: Floats | None = None
         self._block_rows: int | None = None
         self._added: dict[Name, Floats] = {}
+        self._timed = False
         self._whole: Block | None = None
 
     @property
@@ -102,6 +112,12 @@ class Table:
                 )
         return table
 
+    def with_times(self) -> Self:
+        """Blocks carry their rows' times, which may be slow to read and which few passes need."""
+        table = self._variant()
+        table._timed = True
+        return table
+
     def with_column(self, name: Name, values: Any) -> Self:
         """With one more modelled column, held in memory. Nothing is copied."""
         try:
@@ -124,7 +140,7 @@ class Table:
             return iter([only])
         if self._whole is not None:
             return self._cut([self._whole], overlap)
-        times = () if self.time_column is None else (self.time_column,)
+        times = (self.time_column,) if self._timed and self.time_column is not None else ()
         weights = () if self._weight_column is None else (self._weight_column,)
         batches = self.source.batches((*self._stored, *times, *weights))
         return self._cut(self._pieces(batches), overlap)
@@ -237,7 +253,7 @@ class Table:
         if self.time_column is None:
             return None
         batches = self.source.batches([self.time_column])
-        return np.concatenate([self._times(batch) for batch in batches])
+        return np.concatenate([batch.times(self.time_column) for batch in batches])
 
     def labels(self) -> Any:
         """The columns that label the rows, as a Polars frame."""
@@ -251,8 +267,8 @@ class Table:
 
     def block_of(self, batch: Batch, start: int) -> Block:
         """A whole batch as one block, given the position of its first row."""
-        times = None if self.time_column is None else self._times(batch)
-        return Block(self._cells_of(batch, start), self._weights_of(batch, start), times, start)
+        cells, weights = self._cells_of(batch, start), self._weights_of(batch, start)
+        return Block(cells, weights, self._times_of(batch), start)
 
     def _cells_of(self, batch: Batch, start: int) -> Cells:
         stored = batch.cells(self._stored)
@@ -297,9 +313,12 @@ class Table:
             return self.columns
         return tuple(name for name in self.columns if name not in self._added)
 
-    def _times(self, batch: Batch) -> Ints:
-        times = batch.times(self.time_column)
-        return np.full(batch.rows, NO_TIME) if times is None else times
+    def _times_of(self, batch: Batch) -> Ints:
+        if not self._timed:
+            return NOT_ASKED_FOR
+        if self.time_column is None:
+            return np.broadcast_to(NO_TIME, batch.rows)
+        return batch.times(self.time_column)
 
     def _variant(self) -> Self:
         """A copy that is about to get other columns or weights."""

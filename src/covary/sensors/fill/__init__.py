@@ -63,7 +63,7 @@ def fill(data: Data, *, out: FilePath | None = None, cells_out: FilePath | None 
     With `out` the filled table streams to that file, in bounded memory. `cells_out` is a file that
     lists the filled cells: row (counting from 0), column, value, lower and upper.
     """
-    table = as_table(data)
+    table = as_table(data).with_times()
     ordered, order = _in_time_order(table)
     survey = Survey.of(ordered)
     if empty := [table.columns[j] for j in np.flatnonzero(np.isnan(survey.low))]:
@@ -92,7 +92,7 @@ def fill(data: Data, *, out: FilePath | None = None, cells_out: FilePath | None 
 
 def fill_accuracy(data: Data) -> Accuracy:
     """The accuracy that `fill` would report, without filling. The table need not have gaps."""
-    table, _ = _in_time_order(as_table(data))
+    table, _ = _in_time_order(as_table(data).with_times())
     return Filler(table, Survey.of(table)).accuracy
 
 

@@ -110,7 +110,7 @@ class Filler:
         return cells.take(np.isnan(block.values[block.own][cells.row - block.start, cells.column]))
 
     def _varying(self, block: Block, readings: Floats) -> Iterator[Cells]:
-        breaks = timeline.breaks(timeline.times_of(block), self._step)
+        breaks = timeline.breaks(block.times, self._step)
         for columns, group in self._groups:
             centre, scale = self._centre[columns], self._scale[columns]
             values = np.subtract(_take(readings, columns), centre, order="C")

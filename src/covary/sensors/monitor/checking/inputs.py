@@ -12,7 +12,7 @@ import numpy as np
 from covary.errors import ColumnError
 from covary.sensors.monitor.checking.rows import Rows
 from covary.sensors.monitor.checking.stream import Stream
-from covary.sensors.timeline import in_time_order, microseconds, times_of
+from covary.sensors.timeline import in_time_order, microseconds
 from covary.tables import Table, as_table, rows_for
 from covary.tables.batches import NO_TIME
 from covary.tables.conversion import package_of
@@ -39,7 +39,7 @@ def feed(stream: Stream, data: Data) -> tuple[Floats, list[int]]:
     table, order = in_time_order(table)
 
     def pieces() -> Iterator[Rows]:
-        for block in table.blocks():
+        for block in table.with_times().blocks():
             for low in range(0, block.cells.rows, size):
                 piece = block.between(low, min(low + size, block.cells.rows))
                 values = piece.values
@@ -48,7 +48,7 @@ def feed(stream: Stream, data: Data) -> tuple[Floats, list[int]]:
                     values[:, present] = piece.values
                 turns = np.arange(piece.start, piece.start + len(values))
                 positions = first + (turns if order is None else order[turns])
-                yield Rows(values, positions, times_of(piece))
+                yield Rows(values, positions, piece.times)
 
     score, done = np.empty(table.rows), 0
     for scores in stream.score_all(pieces()):

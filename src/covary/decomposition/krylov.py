@@ -24,8 +24,9 @@ NEGLIGIBLE = 1e-27
 
 MAX_PASSES = 5000
 
-_HELD_BLOCKS = 14  # The subspace restarts when it has this many blocks to spare,
-_KEPT_BLOCKS = 4  # and keeps the best of this many beyond the vectors that are sought.
+_TINY = np.finfo(float).tiny
+_HELD_BLOCKS = 18  # The subspace restarts when it has this many blocks to spare,
+_KEPT_BLOCKS = 5  # and keeps the best of this many beyond the vectors that are sought.
 
 
 def leading_eigenpairs(
@@ -65,26 +66,26 @@ def _lanczos(
     multiply: Multiply, known: Floats, count: int, width: int, tolerance: float, floor: float
 ) -> tuple[Floats, Floats]:
     """The leading eigenpairs among the directions orthogonal to `known`."""
-    random = np.random.default_rng(len(known))
-    dim = known.shape[1]
-    room = dim - len(known)
-    space = _Subspace(known, capacity=min(2 * count + _HELD_BLOCKS * width, room))
-    block = random.random((width, dim)) - 0.5
-    for _ in track(range(MAX_PASSES), "Finding components"):
-        remainder = space.extend(block[: room - space.size], multiply)
+    room = known.shape[1] - len(known)
+    held = 2 * count + _HELD_BLOCKS * width
+    space = _Subspace(known, width, capacity=held if held + width <= room else room)
+    next_look = 0.0
+    for passes in track(range(MAX_PASSES), "Finding components"):
+        space.extend(multiply)
+        nearly_full = space.size + width > space.capacity
+        if space.size < count or (passes + 1 <= next_look and not nearly_full):
+            continue
         values, mixes = space.eigenpairs()
-        unit = max(values[0], floor) or 1.0  # Squares in the matrix's own units might overflow.
-        remainder /= unit
-        # Only the newest block's products reach outside the subspace.
-        residuals = unit * np.linalg.norm(mixes[:count, -len(remainder) :] @ remainder, axis=1)
         allowed = np.maximum(tolerance * np.maximum(values[:count], RESOLVED * values[0]), floor)
-        if space.size == room or (space.size >= count and np.all(residuals <= allowed)):
+        residuals = space.residuals(mixes[:count])
+        if np.all(residuals <= allowed):
             return values[:count].copy(), mixes[:count] @ space.basis
+        # Looking costs an eigendecomposition, and the slower the start, the slower the rest.
+        digits_to_go = np.log10(np.max(residuals / allowed.clip(_TINY)))
+        next_look = passes * (1 + digits_to_go / 60)
         if space.capacity < min(space.size + width, room):
             kept = count + _KEPT_BLOCKS * width
             space.restart(values[:kept], mixes[:kept])
-        # Noise at the rounding level supplies new directions when the products run out of them.
-        block = remainder + 1e-17 / np.sqrt(room) * (random.random(remainder.shape) - 0.5)
     raise ConvergenceError(
         f"the components did not settle in {MAX_PASSES} passes; ask for fewer of them"
     )
@@ -93,50 +94,67 @@ def _lanczos(
 class _Subspace:
     """An orthonormal basis, orthogonal to the `known` vectors, and the matrix in that basis."""
 
-    def __init__(self, known: Floats, capacity: int) -> None:
+    def __init__(self, known: Floats, width: int, capacity: int) -> None:
         self.capacity = capacity
         self.size = 0
-        self._known = len(known)
-        self._vectors = np.empty((len(known) + capacity, known.shape[1]))
-        self._vectors[: len(known)] = known
+        self._known, self._dim = known.shape
+        self._vectors = np.empty((self._known + capacity, self._dim))
+        self._vectors[: self._known] = known
         self._projected = np.zeros((capacity, capacity))
+        self._random = np.random.default_rng(self._known)
+        self._upcoming = self._new_directions(self._random.random((width, self._dim)) - 0.5)
+        # The products of the newest block have parts only along the upcoming one, which these
+        # numbers give, and along the basis from this position on.
+        self._coupling = np.empty((0, 0))
+        self._linked = 0
 
     @property
     def basis(self) -> Floats:
-        return self._spanned[self._known :]
+        return self._vectors[self._known : self._known + self.size]
 
-    @property
-    def _spanned(self) -> Floats:
-        return self._vectors[: self._known + self.size]
-
-    def extend(self, block: Floats, multiply: Multiply) -> Floats:
-        """Take in a block's directions. Returns the part of their products that lies outside."""
-        block = _orthonormal(block, self._spanned)
-        new = slice(self.size, self.size + len(block))
+    def extend(self, multiply: Multiply) -> None:
+        """Take in the upcoming block. Its products lead out of the subspace, to the next one."""
+        new = slice(self.size, self.size + len(self._upcoming))
         self.size = new.stop
-        self.basis[new] = block
-        image = multiply(self.basis[new])
-        overlaps = image @ self._spanned.T
-        self._projected[new, : self.size] = overlaps[:, self._known :]
-        return image - overlaps @ self._spanned
+        self.basis[new] = self._upcoming
+        image, linked = multiply(self._upcoming), self.basis[self._linked :]
+        overlaps = image @ linked.T
+        self._projected[new] = 0
+        self._projected[new, self._linked : self.size] = overlaps
+        outside = image - overlaps @ linked
+        self._upcoming = self._new_directions(outside)
+        self._coupling, self._linked = outside @ self._upcoming.T, new.start
 
     def eigenpairs(self) -> tuple[Floats, Floats]:
         """The best estimates within the subspace, largest first, as mixes of the basis."""
         values, mixes = np.linalg.eigh(self._projected[: self.size, : self.size])
         return values[::-1], mixes.T[::-1]
 
+    def residuals(self, mixes: Floats) -> Floats:
+        """|A v - value v| for these estimates."""
+        outside = mixes[:, -len(self._coupling) :] @ self._coupling
+        return np.asarray(np.hypot.reduce(outside, axis=1, initial=0))
+
     def restart(self, values: Floats, mixes: Floats) -> None:
         """Shrink to these eigenpairs."""
         self.basis[: len(values)] = mixes @ self.basis
-        self.size = len(values)
+        self.size, self._linked = len(values), 0
         self._projected[: self.size, : self.size] = np.diag(values)
 
+    def _new_directions(self, vectors: Floats) -> Floats:
+        """Orthonormal rows that span what `vectors` add to the subspace, as far as there is room.
 
-def _orthonormal(vectors: Floats, basis: Floats) -> Floats:
-    """Orthogonal to each other and to `basis`. A round that cancels much of them is repeated."""
-    while True:
-        length = np.linalg.norm(vectors, axis=1)
-        columns, triangle = np.linalg.qr((vectors - (vectors @ basis.T) @ basis).T)
-        vectors = columns.T
-        if not np.any(np.abs(triangle.diagonal()) < 0.1 * length):
-            return vectors
+        A round that cancels much of them leaves rounding errors that matter, and is repeated.
+        """
+        spanned = self._vectors[: self._known + self.size]
+        vectors = vectors[: self._dim - len(spanned)]
+        vectors = vectors / (np.abs(vectors).max(initial=0) or 1)  # Squares might overflow.
+        while True:
+            lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors)).clip(1e-100)
+            vectors -= (vectors @ spanned.T) @ spanned
+            squares, axes = np.linalg.eigh(vectors @ vectors.T / np.outer(lengths, lengths))
+            vectors = (axes.T / lengths / np.sqrt(squares.clip(1e-16))[:, None]) @ vectors
+            if np.all(squares > 0.01):
+                return vectors
+            # Noise at the rounding level supplies new directions where the products have none.
+            vectors += 1e-17 * (self._random.random(vectors.shape) - 0.5)

@@ -71,7 +71,7 @@ class ScaledGenotypes:
 
 
 class _Block:
-    """Some markers' rows of Z = weight * (copies - mean * (1 - gaps)). Vectors are columns."""
+    """Some markers' rows of Z = weight * (copies + mean * (gaps - 1)). Vectors are columns."""
 
     def __init__(self, packed: Packed, mean: Floats, weight: Floats) -> None:
         # Counting the rarer allele keeps the mean, which is taken off last, from costing digits.
@@ -83,23 +83,24 @@ class _Block:
 
     def times(self, vectors: Reals) -> Reals:
         """Z @ vectors, which are `in_registers`."""
-        dtype = vectors.dtype
-        copies, uncalled = in_registers(self._markers, dtype), in_registers(self._markers, dtype)
-        self._copies.add_product(vectors, copies)
-        self._gaps.add_product(vectors, uncalled)
-        called = _column_sums(vectors) - uncalled[: self._markers]
-        centred = copies[: self._markers] - self._mean.astype(dtype) * called
-        return self._weight.astype(dtype) * centred
+        totals = in_registers(self._markers, vectors.dtype)
+        own = totals[: self._markers]
+        own[:] = -_column_sums(vectors)
+        self._gaps.add_product(vectors, totals)
+        own *= self._mean.astype(vectors.dtype)
+        self._copies.add_product(vectors, totals)
+        own *= self._weight.astype(vectors.dtype)
+        return own
 
     def transposed_times(self, vectors: Reals) -> Reals:
         """Z' @ vectors"""
-        dtype = vectors.dtype
-        weighted, totals = in_registers(self._markers, dtype), in_registers(self._samples, dtype)
-        weighted[: self._markers] = self._weight.astype(dtype) * vectors
-        self._copies.add_product(weighted, totals, transposed=True)
-        weighted[: self._markers] *= self._mean.astype(dtype)
-        self._gaps.add_product(weighted, totals, transposed=True)
-        return totals[: self._samples] - _column_sums(weighted)
+        terms, totals = (in_registers(n, vectors.dtype) for n in (self._markers, self._samples))
+        own = np.multiply(vectors, self._weight.astype(vectors.dtype), out=terms[: self._markers])
+        self._copies.add_product(terms, totals, transposed=True)
+        own *= self._mean.astype(vectors.dtype)
+        self._gaps.add_product(terms, totals, transposed=True)
+        totals -= _column_sums(terms)
+        return totals[: self._samples]
 
 
 def _column_sums(vectors: Reals) -> Reals:

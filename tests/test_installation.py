@@ -80,3 +80,19 @@ def test_it_works_where_nothing_can_be_cached(tmp_path):
     code = "import covary; print(covary.__file__, covary.Gaussian(0, 1).sample(3).shape)"
     printed = python(code, cwd=tmp_path, env=os.environ | homes)
     assert printed.split() == [str(tmp_path / "covary" / "__init__.py"), "(3,", "1)"]
+
+
+def test_a_cached_kernel_follows_changes_to_the_files_that_it_calls(tmp_path):
+    shutil.copytree(PACKAGE, tmp_path / "covary", ignore=shutil.ignore_patterns("__pycache__"))
+    kernels = tmp_path / "covary" / "kernels"
+    (kernels / "outer.py").write_text(
+        "from covary.kernels.inner import number\nfrom covary.kernels.jit import kernel\n"
+        "@kernel\ndef call(): return number()"
+    )
+    for number in "1", "22":
+        (kernels / "inner.py").write_text(
+            f"from covary.kernels.jit import helper\n@helper\ndef number(): return {number}"
+        )
+        printed = python("from covary.kernels.outer import call; print(call())", cwd=tmp_path)
+        assert printed.strip() == number
+    assert list(kernels.glob("__pycache__/outer.*.nbi"))

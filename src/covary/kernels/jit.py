@@ -1,6 +1,10 @@
 """How every kernel is compiled."""
 
+import re
+import zlib
 from collections.abc import Callable
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -24,6 +28,9 @@ unsigned = cast(Callable[[Any], int], np.uint64)
 
 def kernel(function: F) -> F:
     """Compile on first use, and keep the machine code on disk for later runs."""
+    # Numba's cache notices changes to a kernel's own file, but not to the files that it calls into.
+    # So that an upgrade cannot leave stale code running, those go into the name that it is kept by.
+    function.__qualname__ += "_" + _digest(function.__module__.rpartition(".")[2])
     try:
         return cast(F, numba.njit(cache=True, **_OPTIONS)(function))
     except RuntimeError:  # Neither the package's folder nor the user's cache is writable.
@@ -38,3 +45,12 @@ def helper(function: F) -> F:
 def inlined(function: F) -> F:
     """A helper that is copied into its callers, so that a loop over it can be vectorised."""
     return cast(F, numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function))
+
+
+@cache
+def _digest(module: str) -> str:
+    """Of a module of this package, and of all those that it imports from here."""
+    source = Path(__file__).with_name(f"{module}.py").read_bytes()
+    imported = re.findall(rb"^from covary\.kernels(?:\.| import )(\w+)", source, re.MULTILINE)
+    digests = "".join(_digest(name.decode()) for name in imported)
+    return f"{zlib.crc32(source + digests.encode()):08x}"

@@ -164,7 +164,7 @@ class Gaussian(Saved):
 
     def logpdf(self, rows: Data) -> Any:
         """-(distance + rank log 2 pi + log det cov) / 2, on the support; minus infinity off it."""
-        return scoring.score(self._form, self._mean, self._columns, rows, density=True)
+        return scoring.score(self._form, self._mean, self._columns, rows, scoring.log_normal)
 
     def pdf(self, rows: Data) -> Any:
         """The density. `logpdf` does not underflow."""
@@ -172,7 +172,7 @@ class Gaussian(Saved):
 
     def squared_mahalanobis(self, rows: Data) -> Any:
         """(x - mean)' inverse(cov) (x - mean), on the support; infinity off it."""
-        return scoring.score(self._form, self._mean, self._columns, rows, density=False)
+        return scoring.score(self._form, self._mean, self._columns, rows, density=None)
 
     def whiten(self, rows: Data) -> Floats:
         """Map rows to `rank` independent standard normal columns. Gaps take expected values."""

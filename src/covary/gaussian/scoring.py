@@ -1,7 +1,7 @@
 """Answers for each row of a table, from the cells that the row has."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from numbers import Real
 from typing import Any
 
@@ -18,26 +18,36 @@ from covary.typing import Data, FilePath, Floats, Name, Seed
 LOG_2PI = math.log(2 * math.pi)
 
 
-def score(form: Form, mean: Floats, columns: Sequence[Name], rows: Data, density: bool) -> Any:
-    """Each row's log density, or else its squared distance."""
-    constant = form.rank * LOG_2PI + form.logdet if density else 0.0
+def log_normal(distance: Any, rank: Any, logdet: Any) -> Any:
+    """The log density at a squared distance, given the covariance's rank and log determinant."""
+    return -0.5 * (distance + (rank * LOG_2PI + logdet))
+
+
+def score(
+    form: Form,
+    mean: Floats,
+    columns: Sequence[Name],
+    rows: Data,
+    density: Callable[[Any, Any, Any], Any] | None,
+) -> Any:
+    """Each row's squared distance, or its value under a `density` such as `log_normal`."""
+    whole = (form.rank, form.logdet) if density else (0, 0.0)
+    formula = density or (lambda distance, *_: distance)
     if (centred := _few_plain_rows(rows, form, mean)) is not None:
         white = form.whiten(centred)
-        distance = float(np.vdot(white, white)) if white.ndim == 1 else squared_norms(white)
-        return -0.5 * (distance + constant) if density else distance
+        if white.ndim == 1:
+            return float(formula(float(np.vdot(white, white)), *whole))
+        return formula(squared_norms(white), *whole)
 
-    def score_block(block: Block) -> Floats:
+    def score_block(block: Block) -> Any:
         with np.errstate(invalid="ignore", over="ignore"):
-            scores = form.distances(block.cells, mean)
-            unsettled = () if scores.sum() < np.inf else np.flatnonzero(~np.isfinite(scores))
-            scores += constant
-            if len(unsettled):
+            distances = form.distances(block.cells, mean)
+            scores = formula(distances, *whole)
+            if not distances.sum() < np.inf:
+                unsettled = np.flatnonzero(~np.isfinite(distances))
                 filled = completed(form, mean, columns, block, unsettled)
-                scores[unsettled] = np.nan_to_num(filled.distance, nan=np.inf, posinf=np.inf)
-                if density:
-                    scores[unsettled] += filled.observed * LOG_2PI + filled.logdet
-        if density:
-            scores *= -0.5
+                distances = np.nan_to_num(filled.distance, nan=np.inf, posinf=np.inf)
+                scores[unsettled] = formula(distances, filled.observed, filled.logdet)
         return scores
 
     table, single = rows_for(rows, columns)

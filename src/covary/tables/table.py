@@ -60,6 +60,7 @@ class Table:
         self._block_rows: int | None = None
         self._added: dict[Name, Floats] = {}
         self._timed = False
+        self._required: Name | None = None
         self._whole: Block | None = None
 
     @property
@@ -75,7 +76,7 @@ class Table:
 
     @property
     def weighted(self) -> bool:
-        return self._weights is not None or self._weight_column is not None
+        return any(x is not None for x in (self._weights, self._weight_column, self._required))
 
     @property
     def unnamed(self) -> bool:
@@ -110,6 +111,12 @@ class Table:
                     f"the weights have shape {table._weights.shape}, but there are {self.rows} "
                     "rows; give one weight for each row"
                 )
+        return table
+
+    def where_present(self, name: Name) -> Self:
+        """Rows with a gap in this column, which must stay selected, get a weight of zero."""
+        table = self._variant()
+        table._required = name
         return table
 
     def with_times(self) -> Self:
@@ -268,6 +275,9 @@ class Table:
     def block_of(self, batch: Batch, start: int) -> Block:
         """A whole batch as one block, given the position of its first row."""
         cells, weights = self._cells_of(batch, start), self._weights_of(batch, start)
+        if self._required is not None:
+            column = cells.take(np.array([self.columns.index(self._required)])).to_numpy()[:, 0]
+            weights = np.where(np.isnan(column), 0.0, 1.0 if weights is None else weights)
         return Block(cells, weights, self._times_of(batch), start)
 
     def _cells_of(self, batch: Batch, start: int) -> Cells:

@@ -1,4 +1,5 @@
 import json
+import pickle
 import re
 
 import numpy as np
@@ -237,7 +238,7 @@ def test_very_wide_tables_stay_small(rng):
     x = rng.normal(size=(10, 30_000))
     model = regress(x, x[:, 0], 1e-3)
     assert model.predict(x).mean == pytest.approx(x[:, 0], abs=1e-5)
-    assert model.line.root.size < 1e6
+    assert len(pickle.dumps(model)) < 8e6
     with pytest.raises(LimitError):
         model.coefficients  # noqa: B018
 

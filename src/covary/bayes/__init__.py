@@ -10,8 +10,7 @@ from covary.bayes.dirichlet import Dirichlet, frequencies
 from covary.bayes.estimation import Estimate, expectation, sample_size
 from covary.bayes.gaussian_mean import GaussianMean
 from covary.bayes.inverse_wishart import NormalInverseWishart
-from covary.bayes.regression.fitting import regress
-from covary.bayes.regression.model import Prediction, Regression
+from covary.bayes.regression import Prediction, Regression, regress
 from covary.bayes.rule import Posterior, posterior
 from covary.bayes.student import StudentT
 

@@ -1,6 +1,8 @@
 """Beliefs about one rate."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -8,9 +10,10 @@ from numpy.typing import ArrayLike
 from scipy.special import betainc
 
 from covary.archive import Saved, State
-from covary.bayes.common import with_interval
 from covary.bayes.dirichlet import Dirichlet
-from covary.bayes.special import beta_quantile, log_beta_tail
+from covary.bayes.intervals import interval_columns, tails_of
+from covary.bayes.pieces import drawn_in_pieces, in_pieces
+from covary.bayes.special import DirichletDensity, beta_quantile, log_beta_tail
 from covary.display import Displayed, Rows
 from covary.errors import DataError, ParameterError, listed
 from covary.gaussian.arguments import numbers
@@ -46,6 +49,7 @@ class Beta(Saved, Displayed):
 
     @property
     def std(self) -> float:
+        """The rate's standard deviation."""
         return float(self._pair.std[0])
 
     @property
@@ -60,34 +64,37 @@ class Beta(Saved, Displayed):
 
     def interval(self, level: float = 0.95) -> Interval:
         """The central credible interval."""
-        return Interval(*(end.tolist()[0] for end in self._pair.interval(level)))
+        return Interval(*beta_quantile(self.a, self.b, np.array(tails_of(level))).tolist())
 
     def quantile(self, q: ArrayLike) -> Any:
+        """The rate with P(p < rate) = q."""
         shares = numbers(q, "share q")
         if not ((shares >= 0) & (shares <= 1)).all():
             raise ParameterError(f"q is {q!r}; it must be between 0 and 1")
-        return beta_quantile(self.a, self.b, shares)[()]
+        return _for_each(partial(beta_quantile, self.a, self.b), shares)
 
     def sample(self, n: int, seed: Seed = None) -> Floats:
-        return self._pair.sample(n, seed)[:, 0].copy()
+        """n random rates."""
+        return drawn_in_pieces(lambda random, size: random.beta(self.a, self.b, size), n, 1, seed)
 
     def logpdf(self, rate: ArrayLike) -> Any:
-        rates = _rates(rate)
-        return self._pair.logpdf(np.stack([rates, 1 - rates], axis=-1))
+        """The log density, which is -inf outside 0 to 1."""
+        return _for_each(lambda p: self._density(np.array([p, 1 - p]).T), _rates(rate).clip(-1, 2))
 
     def cdf(self, rate: ArrayLike) -> Any:
         """P(p < rate)"""
-        return betainc(self.a, self.b, np.clip(_rates(rate), 0, 1))
+        return _for_each(partial(betainc, self.a, self.b), _rates(rate).clip(0, 1))
 
     def logcdf(self, rate: ArrayLike) -> Any:
         """log P(p < rate), however small."""
-        return log_beta_tail(self.a, self.b, _rates(rate), upper=False)[()]
+        return self._log_tail(rate, upper=False)
 
     def logsf(self, rate: ArrayLike) -> Any:
         """log P(p > rate), however small."""
-        return log_beta_tail(self.a, self.b, _rates(rate), upper=True)[()]
+        return self._log_tail(rate, upper=True)
 
     def entropy(self) -> float:
+        """The differential entropy, in nats."""
         return self._pair.entropy()
 
     def log_evidence(
@@ -100,19 +107,33 @@ class Beta(Saved, Displayed):
         """The log probability of these counts, in any order: the beta-binomial."""
         return self._pair.log_predictive([successes, failures])
 
-    @property
+    def _log_tail(self, rate: ArrayLike, upper: bool) -> Any:
+        tail = partial(log_beta_tail, self.a, self.b, upper=upper)
+        return _for_each(tail, _rates(rate).clip(0, 1))
+
+    @cached_property
     def _pair(self) -> Dirichlet:
+        """The same belief, over the chances of success and of failure."""
         return Dirichlet([self.a, self.b], ("success", "failure"))
 
+    @cached_property
+    def _density(self) -> DirichletDensity:
+        return DirichletDensity(self._pair.alpha)
+
     def _summary(self) -> tuple[str, Rows]:
-        return repr(self), with_interval({"mean": [self.mean]}, self)
+        return repr(self), {"mean": [self.mean], **interval_columns(self)}
 
     def to_state(self) -> State:
-        return dict(vars(self))
+        return {"a": self.a, "b": self.b}
 
     @classmethod
     def from_state(cls, state: State) -> Self:
         return cls(**state)
+
+
+def _for_each(function: Callable[[Floats], Floats], values: Floats) -> Any:
+    """Apply a function of a vector to one number, or to an array of any shape."""
+    return in_pieces(function, values.ravel()).reshape(values.shape)[()]
 
 
 def _rates(rate: ArrayLike) -> Floats:
@@ -123,6 +144,7 @@ def _rates(rate: ArrayLike) -> Floats:
 
 
 def _counts(data: Data, successes: float, failures: float) -> ArrayLike:
+    """The successes and the failures, as given or as counted in the trials."""
     if data is None:
         return successes, failures
     if successes or failures:

@@ -2,22 +2,27 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import softmax, xlogy
+from scipy.special import softmax
 
 from covary.archive import Saved, State
-from covary.bayes.common import generator_for, tails_of
+from covary.bayes.intervals import tails_of
 from covary.bayes.labels import encode
-from covary.bayes.special import beta_quantile, digamma_remainder, log_dirichlet, log_rising
+from covary.bayes.pieces import drawn_in_pieces, in_pieces
+from covary.bayes.special import DirichletDensity, beta_quantile, digamma_rest, log_multinomial
 from covary.display import Displayed, Rows
 from covary.errors import DataError, ParameterError, listed
 from covary.gaussian.arguments import numbers, require_amount
 from covary.gaussian.marginals import Interval
 from covary.tables.names import as_names
 from covary.typing import Floats, Name, Seed, frozen
+
+_SUM_TOLERANCE = 1e-6
+"""Probabilities that add up to 1 this closely are on the simplex."""
 
 
 @dataclass(frozen=True, eq=False, repr=False, init=False)
@@ -59,6 +64,7 @@ class Dirichlet(Saved, Displayed):
 
     @property
     def std(self) -> Floats:
+        """Each probability's standard deviation."""
         total = self.alpha.sum()
         return np.asarray(np.sqrt(self.mean * self._others / total / (total + 1)))
 
@@ -84,50 +90,64 @@ class Dirichlet(Saved, Displayed):
         """Each probability's central credible interval."""
         if len(self.alpha) == 1:
             return Interval(self.mean, self.mean)
-        return Interval(*(beta_quantile(self.alpha, self._others, q) for q in tails_of(level)))
+        tails = np.array(tails_of(level))[:, None]
+        return Interval(*beta_quantile(self.alpha, self._others, tails))
 
     def sample(self, n: int, seed: Seed = None) -> Floats:
-        """n probability vectors."""
-        random, shape = generator_for(n, seed), (n, len(self.alpha))
-        if self.alpha.min() >= 1:
-            return random.dirichlet(self.alpha, n)
-        # Gamma(a) = Gamma(a + 1) U^(1/a), in logs because a small concentration underflows.
-        logs = np.log(random.standard_gamma(self.alpha + 1, shape))
-        return np.asarray(softmax(logs - random.standard_exponential(shape) / self.alpha, axis=1))
+        """(n, k) random probability vectors."""
+        return drawn_in_pieces(self._draw, n, len(self.alpha), seed)
 
     def logpdf(self, probabilities: ArrayLike) -> Any:
-        """Of a vector, or of each row: its limit on an edge, and -inf off the simplex."""
+        """The log density of a vector, or of each row. It is -inf off the simplex."""
         points = numbers(probabilities, "probabilities")
-        if points.shape[-1:] != self.alpha.shape or np.isnan(points).any():
+        if points.shape[-1:] != self.alpha.shape or not np.isfinite(points).all():
             raise DataError(f"give a probability for each of {listed(self.categories)}")
-        inside = (points >= 0).all(axis=-1) & (np.abs(points.sum(axis=-1) - 1) < 1e-6)
-        return np.where(inside, log_dirichlet(self.alpha, points), -np.inf)[()]
+        logs = in_pieces(self._logpdf, points.reshape(-1, len(self.alpha)))
+        return logs.reshape(points.shape[:-1])[()]
 
     def entropy(self) -> float:
         """The differential entropy, in nats."""
-        total = self.alpha.sum()
-        spread = (total - len(self.alpha)) * digamma_remainder(total)
-        spread -= (self.alpha - 1) @ digamma_remainder(self.alpha)
-        return float(spread - log_dirichlet(self.alpha, self.mean))
+        total = self.alpha.sum(keepdims=True)
+        counts = np.concatenate([len(self.alpha) - total, self.alpha - 1])
+        rests = digamma_rest(np.concatenate([total, self.alpha]))
+        return -float(counts @ rests) - self._density.at_mean
 
     def log_evidence(self, data: Any = None, *, counts: Any = None) -> float:
         """The log probability of these draws, in one particular order."""
         counts = _counts(self.categories, data, counts)
-        centre, ratio = self._log_ratio(counts)
-        return float(ratio + xlogy(counts, centre).sum())
+        point, ratio = self._prior_over_posterior(counts)
+        return float(counts @ np.log(point)) + ratio
 
     def log_predictive(self, counts: Any) -> float:
         """The log probability of these counts, in any order: the Dirichlet-multinomial."""
         counts = _counts(self.categories, None, counts)
-        centre, ratio = self._log_ratio(counts)
-        orders = log_rising(counts.sum() + 1, len(counts) - 1)
-        return float(ratio + log_dirichlet(counts + 1, centre) - orders)
+        point, ratio = self._prior_over_posterior(counts)
+        return log_multinomial(counts, point) + ratio
 
-    def _log_ratio(self, counts: Floats) -> tuple[Floats, Floats]:
-        """Evidence = likelihood x prior / posterior at any point; all are modest at the mean."""
-        after = self.alpha + counts
-        centre = after / after.sum()
-        return centre, log_dirichlet(self.alpha, centre) - log_dirichlet(after, centre)
+    def _prior_over_posterior(self, counts: Floats) -> tuple[Floats, float]:
+        """The posterior mean, and the log of that ratio there.
+
+        Evidence is likelihood x prior / posterior at any point, and at this one none is huge.
+        """
+        after = DirichletDensity(self.alpha + counts)
+        return after.mean, float(self._density(after.mean[None])[0]) - after.at_mean
+
+    def _draw(self, random: np.random.Generator, count: int) -> Floats:
+        if self.alpha.min() >= 1:
+            return random.dirichlet(self.alpha, count)
+        # Gamma(a) = Gamma(a + 1) U^(1/a), in logs because a small concentration underflows.
+        shape = count, len(self.alpha)
+        logs = np.log(random.standard_gamma(self.alpha + 1, shape))
+        return np.asarray(softmax(logs - random.standard_exponential(shape) / self.alpha, axis=1))
+
+    def _logpdf(self, points: Floats) -> Floats:
+        logs = self._density(points)
+        logs[np.abs(np.einsum("ij->i", points) - 1) > _SUM_TOLERANCE] = -np.inf
+        return logs
+
+    @cached_property
+    def _density(self) -> DirichletDensity:
+        return DirichletDensity(self.alpha)
 
     @property
     def _others(self) -> Floats:
@@ -141,7 +161,7 @@ class Dirichlet(Saved, Displayed):
         return f"Dirichlet over {len(self.alpha):,} categories", columns
 
     def to_state(self) -> State:
-        return dict(vars(self))
+        return {"alpha": self.alpha, "categories": self.categories}
 
     @classmethod
     def from_state(cls, state: State) -> Self:
@@ -179,6 +199,7 @@ def _tally(data: Any) -> Mapping[Name, float]:
 
 
 def _counts(categories: tuple[Name, ...], data: Any, counts: Any) -> Floats:
+    """A count for each category, from either labels or counts."""
     if (data is None) == (counts is None):
         raise ParameterError("give either labels or counts=")
     if hasattr(counts, "to_dict"):  # pandas' value_counts() is in order of size.
@@ -194,6 +215,7 @@ def _counts(categories: tuple[Name, ...], data: Any, counts: Any) -> Floats:
     vector = numbers(counts, "counts")
     if vector.shape != (len(categories),):
         raise DataError(f"give one count for each of {listed(categories)}")
-    if (bad := np.flatnonzero(~(np.isfinite(vector) & (vector >= 0)))).size:
-        raise DataError(f"the count of {categories[bad[0]]!r} is {vector[bad[0]]}; give 0 or more")
+    if not (valid := (vector >= 0) & (vector < np.inf)).all():
+        bad = valid.argmin()
+        raise DataError(f"the count of {categories[bad]!r} is {vector[bad]}; give 0 or more")
     return vector

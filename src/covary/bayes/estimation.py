@@ -1,6 +1,5 @@
 """Averages with error bars."""
 
-import contextlib
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,13 +8,15 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
-from covary.bayes.common import is_size, tails_of, with_interval
+from covary.bayes.intervals import interval_columns, tails_of
 from covary.display import Displayed, Rows
 from covary.errors import DataError, ParameterError
 from covary.gaussian.arguments import numbers, require_amount
 from covary.moments import Moments
 from covary.tables import Block, Table, as_table
 from covary.typing import Data, Floats
+
+_TRIAL_ROWS = 16
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Estimate(Displayed):
 
     @property
     def standard_error(self) -> float:
+        """std / sqrt(n)"""
         return self.std / math.sqrt(self.count)
 
     def interval(self, level: float = 0.95) -> tuple[float, float]:
@@ -48,7 +50,8 @@ class Estimate(Displayed):
         return max(self.mean - reach, bounds[0]), min(self.mean + reach, bounds[1])
 
     def _summary(self) -> tuple[str, Rows]:
-        return f"Estimate from {self.count:,} values", with_interval({"mean": [self.mean]}, self)
+        columns = {"mean": [self.mean], **interval_columns(self)}
+        return f"Estimate from {self.count:,} values", columns
 
 
 @dataclass(frozen=True)
@@ -71,15 +74,16 @@ def expectation(data: Data, function: Callable[[Any], Any] | None = None) -> Est
     table = as_table(data)
     if function is None and table.dim > 1:
         raise ParameterError("give one column, or a function that returns one number for each row")
-    of_rows = _for_many_rows(function or np.asarray, table)
+    of_rows = np.asarray if function is None else _for_many_rows(function, table)
 
     def tally(block: Block) -> _Tally:
         values = numbers(of_rows(_arguments(block.values)), "function's value")
         if values.shape != (block.cells.rows,):
             raise ParameterError("pass a function that returns one number for each row")
-        if (bad := np.flatnonzero(np.isnan(block.values).any(axis=1) | ~np.isfinite(values))).size:
+        if np.isnan(block.values).any() or not np.isfinite(values).all():
+            bad = (np.isnan(block.values).any(axis=1) | ~np.isfinite(values)).argmax()
             raise DataError(
-                f"row {block.start + bad[0]} has a gap, or its value is not finite; "
+                f"row {block.start + bad} has a gap, or its value is not finite; "
                 "fill or remove it first"
             )
         moments = Moments.of_block(Block(values[:, None]), ["value"])
@@ -97,12 +101,37 @@ def _arguments(rows: Floats) -> Floats:
 
 
 def _for_many_rows(function: Callable[[Any], Any], table: Table) -> Callable[[Floats], Any]:
-    # With more rows than columns, a function of one row cannot give the right shape by chance.
-    trial = _arguments(next(table.blocks()).values[:1].repeat(table.dim + 1, axis=0))
-    with contextlib.suppress(TypeError, ValueError, IndexError):
-        if np.shape(function(trial)) == (len(trial),):
-            return function
-    return lambda rows: [function(row) for row in rows]
+    """The function itself, if a trial shows that it treats each of many rows as it treats one.
+
+    The right shape proves nothing: `row @ w / norm(row)` has it too, with the wrong values.
+    """
+
+    def row_by_row(rows: Floats) -> list[Any]:
+        return [function(row) for row in rows]
+
+    def in_batches_of_one(rows: Floats) -> Any:
+        return np.concatenate([function(row[None]) for row in rows])
+
+    trial = next(table.blocks()).values[:_TRIAL_ROWS]
+    together, alone = _attempt(function, trial), _attempt(row_by_row, trial)
+    if together is None:
+        return row_by_row
+    expected = _attempt(in_batches_of_one, trial) if alone is None else alone
+    rounding = 1e-9 * np.fmax.reduce(np.abs(together), initial=0)
+    if expected is not None and not (np.abs(together - expected) > rounding).any():
+        return function
+    if alone is None or table.dim == 1:
+        raise ParameterError("the function's value for a row must depend on that row alone")
+    return row_by_row
+
+
+def _attempt(function: Callable[[Floats], Any], rows: Floats) -> Floats | None:
+    """One number for each row, or None if the function does not give that."""
+    try:
+        values = np.asarray(function(_arguments(rows)), dtype=float)
+    except (TypeError, ValueError, IndexError, AttributeError):
+        return None
+    return values if values.shape == (len(rows),) else None
 
 
 def sample_size(
@@ -123,7 +152,8 @@ def sample_size(
         reach = _hoeffding_reach(level, bounds)
     else:
         raise ParameterError("give either std (central limit) or bounds (Hoeffding)")
-    if not (is_size(accuracy) and accuracy > 1e-100 * reach):
+    require_amount(accuracy, "accuracy")
+    if accuracy <= 1e-100 * reach:
         raise ParameterError(f"the accuracy is {accuracy!r}; give a positive one, within reach")
     return max(math.ceil((reach / accuracy) ** 2), 1)
 

@@ -1,22 +1,25 @@
 """Beliefs about a mean, when the covariance of the rows is known."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from covary.archive import Saved, State
-from covary.bayes.common import merged, with_interval
+from covary.bayes.intervals import interval_columns
+from covary.bayes.pieces import added
 from covary.display import Displayed, Rows
 from covary.errors import ParameterError, SingularError
+from covary.estimate.columns import ColumnMoments
+from covary.forms.limits import require_dense
 from covary.forms.patterns import patterns
 from covary.gaussian import Gaussian
+from covary.gaussian.arguments import positions_of
 from covary.gaussian.marginals import Interval
 from covary.moments import Moments
-from covary.tables import Block, rows_for
-from covary.typing import Data, Floats, Name, Seed
-
-_Groups = dict[tuple[Name, ...], Moments]
+from covary.tables import Block, Table, rows_for
+from covary.typing import Data, Floats, Seed
 
 
 @dataclass(frozen=True, eq=False, repr=False, init=False)
@@ -47,10 +50,14 @@ class GaussianMean(Saved, Displayed):
 
     def update(self, data: Data) -> "GaussianMean":
         """The posterior: precision = prior precision + n inverse(cov)."""
-        return GaussianMean(self._after(self._groups(data)), self.noise)
+        likelihood = self._likelihood(self._source(data))
+        if likelihood is None:
+            return self
+        return GaussianMean(self.belief.product(likelihood), self.noise)
 
     @property
     def mean(self) -> Floats:
+        """The expected mu."""
         return self.belief.mean
 
     @property
@@ -68,48 +75,42 @@ class GaussianMean(Saved, Displayed):
         return self.belief.interval(level)
 
     def sample(self, n: int, seed: Seed = None) -> Floats:
+        """(n, d) random means."""
         return self.belief.sample(n, seed)
 
     def log_evidence(self, data: Data) -> float:
-        """The log density of all these rows together: likelihood x prior / posterior, at any mu."""
-        groups = self._groups(data)
-        after = self._after(groups)
-        total = self.belief.logpdf(after.mean) - after.logpdf(after.mean)
-        for seen, moments in groups.items():
-            rows = (self.noise + after.mean).marginal(seen)
-            total += moments.weight * rows.logpdf(moments.mean)
-            total -= np.vdot(rows.precision, moments.scatter) / 2
-        return float(total)
+        """The log density of all these rows together, with mu integrated out."""
+        source = self._source(data)
+        if (likelihood := self._likelihood(source)) is None:
+            return 0.0
+        # The rows' density is `likelihood` times a constant, which is measured at its peak.
+        peak = self.mean.copy()
+        peak[positions_of(likelihood.columns, self.belief.columns)] = likelihood.mean
+        constant = _log_density(self.noise + peak, source) - likelihood.logpdf(likelihood.mean)
+        return float(constant + self.belief.log_overlap(likelihood))
 
-    def _after(self, groups: _Groups) -> Gaussian:
-        belief = self.belief
-        for seen, moments in groups.items():
-            error = self.noise.marginal(seen).affine(moments.weight**-0.5)
-            belief = belief.product(error + moments.mean)
-        return belief
-
-    def _groups(self, data: Data) -> _Groups:
-        """The moments of the rows, by the columns that they have."""
+    def _source(self, data: Data) -> Table | Moments:
         columns = self.belief.columns
-        if isinstance(data, Moments):
-            return {columns: data.select(columns)}
+        return data.select(columns) if isinstance(data, Moments) else rows_for(data, columns)[0]
 
-        def group(block: Block) -> _Groups:
-            whole = Moments.of_block(block, columns)
-            groups = {columns: whole} if whole.weight else {}
-            if not whole.incomplete:
-                return groups
-            for gaps, rows in patterns(np.isnan(block.values)):
-                if gaps.any() and not gaps.all():
-                    seen = tuple(columns[j] for j in np.flatnonzero(~gaps))
-                    groups[seen] = Moments.of_block(Block(block.values[np.ix_(rows, ~gaps)]), seen)
-            return groups
-
-        return rows_for(data, columns)[0].reduce(group, merged)
+    def _likelihood(self, source: Table | Moments) -> Gaussian | None:
+        """What the rows alone say of mu, over the columns that have any values."""
+        if isinstance(source, Moments):
+            weights, mean, rows = np.full(source.dim, source.weight), source.mean, source.count
+        else:
+            each = source.reduce(partial(ColumnMoments.of_block, columns=source.columns))
+            weights, mean, rows = each.weight, each.mean, each.count
+        if not len(seen := np.flatnonzero(weights)):
+            return None
+        noise = self.noise.marginal([self.noise.columns[j] for j in seen])
+        if isinstance(source, Moments) or noise.form.independent or weights[seen].min() == rows:
+            form = noise.form.scale(weights[seen] ** -0.5)
+            return Gaussian.from_form(mean[seen], form, noise.columns)
+        return _around_gaps(source.select([source.columns[j] for j in seen]), noise, mean[seen])
 
     def _summary(self) -> tuple[str, Rows]:
-        columns = {"column": self.belief.columns, "mean": self.mean}
-        return "The mean of a Gaussian with known covariance", with_interval(columns, self)
+        columns = {"column": self.belief.columns, "mean": self.mean, **interval_columns(self)}
+        return "The mean of a Gaussian with known covariance", columns
 
     def to_state(self) -> State:
         return {"belief": self.belief.to_state(), "noise": self.noise.to_state()}
@@ -117,3 +118,30 @@ class GaussianMean(Saved, Displayed):
     @classmethod
     def from_state(cls, state: State) -> Self:
         return cls(Gaussian.from_state(state["belief"]), Gaussian.from_state(state["noise"]))
+
+
+def _around_gaps(table: Table, noise: Gaussian, origin: Floats) -> Gaussian:
+    """The likelihood of mu when rows have gaps: each adds the precision of the cells it has."""
+    require_dense(noise.dim)
+
+    def sums(block: Block) -> tuple[Floats, Floats]:
+        precision, pull = np.zeros((noise.dim, noise.dim)), np.zeros(noise.dim)
+        centred = block.values - origin
+        for gaps, rows in patterns(np.isnan(centred)):
+            if len(seen := np.flatnonzero(~gaps)):
+                own = noise.form.take(seen).precision()
+                precision[seen[:, None], seen] += len(rows) * own
+                pull[seen] += own @ centred[rows].sum(axis=0)[seen]
+        return precision, pull
+
+    precision, pull = table.reduce(sums, added)
+    error = Gaussian.from_precision(origin, precision, noise.columns)
+    return error + error.cov @ pull
+
+
+def _log_density(gaussian: Gaussian, source: Table | Moments) -> float:
+    """Of all the rows together."""
+    if isinstance(source, Table):
+        return float(source.reduce(lambda block: gaussian.logpdf(block.values).sum()))
+    spread = np.vdot(gaussian.precision, source.scatter)
+    return float(source.weight * gaussian.logpdf(source.mean) - spread / 2)

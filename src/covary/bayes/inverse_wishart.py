@@ -7,7 +7,8 @@ import numpy as np
 from scipy.special import chdtri
 
 from covary.archive import Saved, State
-from covary.bayes.common import generator_for, tails_of, with_interval
+from covary.bayes.intervals import interval_columns, tails_of
+from covary.bayes.pieces import drawn_in_pieces
 from covary.bayes.special import log_rising
 from covary.bayes.student import StudentT
 from covary.display import Displayed, Rows
@@ -64,6 +65,7 @@ class NormalInverseWishart(Saved, Displayed):
 
     @property
     def columns(self) -> tuple[Name, ...]:
+        """The names of the rows' columns."""
         return self.shape.columns
 
     @property
@@ -73,6 +75,7 @@ class NormalInverseWishart(Saved, Displayed):
 
     @property
     def scale(self) -> Floats:
+        """The scale matrix, which is the scatter of the rows seen and imagined."""
         return self.shape.cov
 
     @property
@@ -96,17 +99,13 @@ class NormalInverseWishart(Saved, Displayed):
 
     def variance_interval(self, level: float = 0.95) -> Interval:
         """The central credible interval of each column's variance."""
-        dof = self.dof - self.shape.dim + 1
-        return Interval(*(self.shape.std**2 / chdtri(dof, tail) for tail in tails_of(level)))
+        scales = self.shape.std**2
+        return Interval(*(scales / chdtri(self._column_dof, tail) for tail in tails_of(level)))
 
     def sample(self, n: int, seed: Seed = None) -> tuple[Floats, Floats]:
-        """(n, d) means and (n, d, d) covariances, by Bartlett's decomposition."""
-        random, dim = generator_for(n, seed), self.shape.dim
-        bartlett, index = np.tril(random.standard_normal((n, dim, dim))), np.arange(dim)
-        bartlett[:, index, index] = np.sqrt(random.chisquare(self.dof - index, (n, dim)))
-        roots = self.shape.form.root() @ np.linalg.inv(bartlett).swapaxes(1, 2)
-        steps = (roots @ random.standard_normal((n, dim, 1)))[:, :, 0]
-        return self.mean + steps / np.sqrt(self.strength), roots @ roots.swapaxes(1, 2)
+        """(n, d) random means, and the (n, d, d) covariances that go with them."""
+        both = drawn_in_pieces(self._draw, n, self.shape.dim**2, seed)
+        return both[:, 0], both[:, 1:]
 
     def log_evidence(self, data: Data) -> float:
         """The log density of all these rows together."""
@@ -119,6 +118,21 @@ class NormalInverseWishart(Saved, Displayed):
         total -= half * (dim * np.log(np.pi) + logdet) + self.dof / 2 * growth
         return float(total - dim / 2 * np.log1p(seen.weight / self.strength))
 
+    @property
+    def _column_dof(self) -> float:
+        """The degrees of freedom of any one column on its own."""
+        return self.dof - self.shape.dim + 1
+
+    def _draw(self, random: np.random.Generator, count: int) -> Floats:
+        """(count, 1 + d, d): each mean above its covariance, by Bartlett's decomposition."""
+        dim, both = self.shape.dim, np.empty((count, self.shape.dim + 1, self.shape.dim))
+        bartlett, index = np.tril(random.standard_normal((count, dim, dim))), np.arange(dim)
+        bartlett[:, index, index] = np.sqrt(random.chisquare(self.dof - index, (count, dim)))
+        roots = np.linalg.inv(bartlett) @ self.shape.form.root().T
+        steps = random.standard_normal((count, 1, dim)) @ roots
+        both[:, :1], both[:, 1:] = self.mean + steps / np.sqrt(self.strength), roots.mT @ roots
+        return both
+
     def _moments(self, data: Data) -> Moments:
         if isinstance(data, Moments):
             return data.select(self.columns)
@@ -130,12 +144,11 @@ class NormalInverseWishart(Saved, Displayed):
 
     def _student(self, factor: float) -> StudentT:
         """The distribution of N(mean, factor x cov), over the belief about cov."""
-        dof = self.dof - self.shape.dim + 1
-        return StudentT(self._scaled(factor / dof), dof)
+        return StudentT(self._scaled(factor / self._column_dof), self._column_dof)
 
     def _summary(self) -> tuple[str, Rows]:
         caption = f"Normal-inverse-Wishart, strength {self.strength:g}, dof {self.dof:g}"
-        return caption, with_interval({"column": self.columns, "mean": self.mean}, self)
+        return caption, {"column": self.columns, "mean": self.mean, **interval_columns(self)}
 
     def to_state(self) -> State:
         names = "mean", "scale", "strength", "dof", "columns"

@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.special import logsumexp
 
 from covary.display import Displayed, Rows
 from covary.errors import ParameterError, listed
@@ -64,8 +63,10 @@ def posterior(prior: Any, likelihood: Any = None, *, log_likelihood: Any = None)
         joint = log_prior + _logs(log_likelihood, names, "log_likelihood", already=True)
     if (top := joint.max(initial=-np.inf)) == -np.inf:
         raise ParameterError("no hypothesis has both a prior and a likelihood above 0; add one")
-    total = logsumexp(joint - top)
-    return Posterior(names, frozen(joint - top - total), float(top + total - logsumexp(log_prior)))
+    relative = joint - top
+    total = np.logaddexp.reduce(relative)
+    log_evidence = top + total - np.logaddexp.reduce(log_prior)
+    return Posterior(names, frozen(relative - total), float(log_evidence))
 
 
 def _by_name(given: Any, argument: str, names: tuple[Name, ...] = ()) -> dict[Name, Any]:

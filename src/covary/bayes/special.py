@@ -8,70 +8,100 @@ from covary.gaussian.scoring import LOG_2PI
 from covary.typing import Bools, Floats
 
 _LARGE = 15.0  # From here on, five terms of Stirling's series are exact to rounding.
+_POWERS = np.arange(1.0, 10, 2)
 _STIRLING = np.array([1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188])
 _FAR_TAIL = 1e-200  # Well before SciPy's tail underflows.
 _FRACTION_TERMS = 50
-_NEARLY_ONE = 0.95  # Past this the complement is used, which keeps its digits but is far slower.
+_SMALL_TAIL = 0.05
+_QUANTILE_ERROR = 1e-13
 
 
-def stirling_remainder(x: ArrayLike) -> Floats:
-    """log Gamma(x) - (x - 1/2) log x + x - log(2 pi) / 2"""
-    small, inverse = np.minimum(x, _LARGE), 1 / np.maximum(x, _LARGE)
-    direct = special.gammaln(small) - (small - 0.5) * np.log(small) + small - 0.5 * LOG_2PI
-    return np.where(small < _LARGE, direct, inverse * np.polyval(_STIRLING[::-1], inverse**2))
+def log_gamma_rest(x: Floats) -> Floats:
+    """log Gamma(x) - (x log x - x). It stays small, while the part taken out grows with x."""
+    if x.max(initial=0) < _LARGE:
+        return np.asarray(special.gammaln(x) - x * (np.log(x) - 1))
+    series = np.maximum(x, _LARGE)[..., None] ** -_POWERS @ _STIRLING + (LOG_2PI - np.log(x)) / 2
+    small = x < _LARGE
+    return np.where(small, log_gamma_rest(np.where(small, x, 1.0)), series)
 
 
-def digamma_remainder(x: ArrayLike) -> Floats:
-    """digamma(x) - log x"""
-    inverse = 1 / np.maximum(x, _LARGE)
-    slope = np.polyval((_STIRLING * np.arange(1, 10, 2))[::-1], inverse**2)
-    direct = special.digamma(x) - np.log(x)
-    return np.where(np.less(x, _LARGE), direct, -inverse * (0.5 + inverse * slope))
+def digamma_rest(x: Floats) -> Floats:
+    """digamma(x) - log x, which is the slope of `log_gamma_rest`."""
+    large = np.maximum(x, _LARGE)
+    series = (-0.5 - large[..., None] ** -_POWERS @ (_POWERS * _STIRLING)) / large
+    return np.where(x < _LARGE, special.digamma(x) - np.log(x), series)
 
 
 def log_rising(start: ArrayLike, steps: ArrayLike) -> Floats:
     """log Gamma(start + steps) - log Gamma(start)"""
-    end = np.add(start, steps)
-    log_growth = np.log1p(np.divide(steps, start))
-    leading = steps * (np.log(end) - 1) + np.subtract(start, 0.5) * log_growth
-    return np.asarray(leading + stirling_remainder(end) - stirling_remainder(start))
+    start, steps = np.asarray(start, dtype=float), np.asarray(steps, dtype=float)
+    end = start + steps
+    leading = steps * (np.log(end) - 1) + start * np.log1p(steps / start)
+    return np.asarray(leading + log_gamma_rest(end) - log_gamma_rest(start))
 
 
-def log_dirichlet(alpha: Floats, points: Floats) -> Floats:
-    """The log density at points of the simplex (the last axis).
+class DirichletDensity:
+    """The log density of Dirichlet(alpha), as its value at the mean plus the change from there.
 
-    Measured from the mean, the terms that grow with alpha cancel on paper instead of in floats.
+    That way the terms that grow with alpha cancel on paper instead of in floats.
     """
-    total = alpha.sum()
-    excess = total * points - alpha
-    near = np.abs(excess) < 0.5 * alpha
-    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        close = alpha * np.log1p(excess / alpha) - np.log(points)
-        far = special.xlogy(alpha - 1, points) + alpha * (np.log(total) - np.log(alpha))
-        kernel = (np.where(near, close, far) - excess).sum(axis=-1)
-    constant = (0.5 * (np.log(alpha) - LOG_2PI) - stirling_remainder(alpha)).sum()
-    constant -= 0.5 * (np.log(total) - LOG_2PI) - stirling_remainder(total)
-    # In a corner where one factor vanishes and another blows up, the density is taken as zero.
-    return np.where(np.isnan(kernel), -np.inf, kernel + constant)
+
+    def __init__(self, alpha: Floats) -> None:
+        total = alpha.sum(keepdims=True)
+        rest = log_gamma_rest(np.concatenate([total, alpha]))
+        self.alpha, self.mean = alpha, alpha / total
+        self.at_mean = float(rest[0] - (rest[1:] + np.log(self.mean)).sum())
+
+    def __call__(self, points: Floats) -> Floats:
+        """At (n, k) points that add up to 1. On an edge it is the limit, and past one -inf."""
+        ratios = points / self.mean
+        with np.errstate(divide="ignore", invalid="ignore"):
+            logs = np.log(ratios) @ (self.alpha - 1)
+            if not np.isfinite(logs).all():
+                logs = self._near_edges(ratios)
+        # The second term is zero on paper. In floats it cancels the rounding of the ratios.
+        return np.asarray(logs - (ratios - 1) @ self.alpha + self.at_mean)
+
+    def _near_edges(self, ratios: Floats) -> Floats:
+        """Here 0 log 0 is 0. In a corner where one factor vanishes and another blows up, 0 wins."""
+        logs = special.xlogy(self.alpha - 1, ratios).sum(axis=1)
+        return np.where(np.isnan(logs) | (ratios < 0).any(axis=1), -np.inf, logs)
+
+
+def log_multinomial(counts: Floats, probabilities: Floats) -> float:
+    """The log probability of the counts in any order, written about their own frequencies."""
+    total, seen = counts.sum(keepdims=True), counts > 0
+    if not seen.any():
+        return 0.0
+    expected, counts = total * probabilities, counts[seen]
+    ratios = expected[seen] / counts
+    departure = counts @ (np.log(ratios) - (ratios - 1)) - expected[~seen].sum()
+    sizes = np.concatenate([total, counts])
+    factorials = log_gamma_rest(sizes) + np.log(sizes)
+    return float(departure + factorials[0] - factorials[1:].sum())
 
 
 def log_beta_tail(a: float, b: float, x: Floats, *, upper: bool) -> Floats:
-    """log P(X < x) under Beta(a, b), or log P(X > x)."""
-    x = np.asarray(np.clip(x, 0.0, 1.0))
-    own, other = special.betainc, special.betaincc
-    if upper:
-        own, other = other, own
-    tail = own(a, b, x)
+    """log P(X < x) under Beta(a, b), or log P(X > x), for a vector of x from 0 to 1."""
+    below, above = _beta_tails(a, b, x)
+    tail, other = (above, below) if upper else (below, above)
     with np.errstate(divide="ignore"):
-        result = np.array(np.log(tail))
-    near_one = tail > _NEARLY_ONE
-    result[near_one] = np.log1p(-other(a, b, x[near_one]))
+        logs = np.where(tail < other, np.log(tail), np.log1p(-other))
     if (far := (tail < _FAR_TAIL) & (x > 0) & (x < 1)).any():
-        points = np.stack([x[far], 1 - x[far]], axis=1)
-        front = log_dirichlet(np.array([a, b]), points) + np.log(points).sum(axis=1)
+        points = np.column_stack([x[far], 1 - x[far]])
+        front = DirichletDensity(np.array([a, b]))(points) + np.log(points).sum(axis=1)
         a, b, edge = (b, a, points[:, 1]) if upper else (a, b, points[:, 0])
-        result[far] = front - np.log(a * _continued_fraction(a, b, edge))
-    return result
+        logs[far] = front - np.log(a * _continued_fraction(a, b, edge))
+    return logs
+
+
+def _beta_tails(a: ArrayLike, b: ArrayLike, x: Floats) -> tuple[Floats, Floats]:
+    """P(X < x) and P(X > x). The second has a far slower function, used only where it is small."""
+    below = special.betainc(a, b, x)
+    above = 1 - below
+    if (small := above < _SMALL_TAIL).any():
+        above[small] = special.betaincc(*_picked(small, a, b, x))
+    return below, above
 
 
 def _continued_fraction(a: float, b: float, x: Floats) -> Floats:
@@ -84,22 +114,29 @@ def _continued_fraction(a: float, b: float, x: Floats) -> Floats:
     return fraction
 
 
-def beta_quantile(a: ArrayLike, b: ArrayLike, q: ArrayLike) -> Floats:
-    """SciPy's inverse where it proves right, and bisection where it does not."""
-
-    def is_below(x: Floats, a: Floats, b: Floats, q: Floats) -> Bools:
-        below, high = np.array(special.betainc(a, b, x) < q), q > _NEARLY_ONE
-        below[high] = special.betaincc(a[high], b[high], x[high]) > 1 - q[high]
-        return below
-
-    a, b, q = np.broadcast_arrays(a, b, q)
-    x = np.array(special.betaincinv(a, b, q))
-    under, over = np.asarray(x * (1 - 1e-13)), np.asarray(np.minimum(x * (1 + 1e-13), 1))
-    right = is_below(under, a, b, q) & ~is_below(over, a, b, q)
-    if (wrong := ~right & (q > 0) & (q < 1)).any():
-        bits = np.zeros(wrong.sum(), np.int64)  # Positive floats sort as their bits do.
-        for place in range(61, -1, -1):
-            trial = np.minimum((bits + (1 << place)).view(np.float64), 1)
-            bits += is_below(trial, a[wrong], b[wrong], q[wrong]) * (1 << place)
-        x[wrong] = bits.view(np.float64)
+def beta_quantile(a: ArrayLike, b: ArrayLike, q: Floats) -> Floats:
+    """The x with P(X < x) = q, by SciPy where that proves right and otherwise by bisection."""
+    x = np.asarray(special.betaincinv(a, b, q))
+    nearby = np.minimum(np.multiply.outer([1 - _QUANTILE_ERROR, 1 + _QUANTILE_ERROR], x), 1)
+    under, over = _is_below_quantile(nearby, a, b, q)
+    if (wrong := (over | ~under) & (q > 0) & (q < 1)).any():
+        x[wrong] = _bisected(*_picked(wrong, a, b, q))
     return x
+
+
+def _is_below_quantile(x: Floats, a: ArrayLike, b: ArrayLike, q: Floats) -> Bools:
+    below, above = _beta_tails(a, b, x)
+    return np.where(q < 0.5, below < q, above > 1 - q)
+
+
+def _bisected(a: Floats, b: Floats, q: Floats) -> Floats:
+    """Positive floats sort as their bits do, so the quantile is found one bit at a time."""
+    bits = np.zeros(len(q), np.int64)
+    for place in range(61, -1, -1):
+        trial = np.minimum((bits + (1 << place)).view(np.float64), 1)
+        bits += _is_below_quantile(trial, a, b, q) * (1 << place)
+    return bits.view(np.float64)
+
+
+def _picked(chosen: Bools, *arrays: ArrayLike) -> list[Floats]:
+    return [np.full(chosen.shape, array)[chosen] for array in arrays]

@@ -1,19 +1,20 @@
 """The predictive distribution when a covariance is uncertain."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from covary.archive import Saved, State
-from covary.bayes.common import generator_for, student_interval, with_interval
+from covary.bayes.intervals import interval_columns, student_interval
+from covary.bayes.pieces import drawn_in_pieces
 from covary.bayes.special import log_rising
 from covary.display import Displayed, Rows
 from covary.errors import ParameterError
-from covary.forms.gaps import complete
 from covary.gaussian import Gaussian
 from covary.gaussian.marginals import Interval
-from covary.tables import Block, rows_for
+from covary.gaussian.scoring import score
 from covary.typing import Data, Floats, Name, Seed
 
 
@@ -32,6 +33,7 @@ class StudentT(Saved, Displayed):
 
     @property
     def columns(self) -> tuple[Name, ...]:
+        """The names, in the order of every vector and matrix."""
         return self.shape.columns
 
     @property
@@ -54,25 +56,28 @@ class StudentT(Saved, Displayed):
 
     def logpdf(self, rows: Data) -> Any:
         """The log density of each row, on the cells that it has."""
-        table, single = rows_for(rows, self.columns)
-
-        def score(block: Block) -> Floats:
-            block.require_finite(self.columns)
-            row = complete(self.shape.form, self.mean, block.values)
-            normaliser = 0.5 * (row.logdet + row.observed * np.log(self.dof * np.pi))
-            decay = 0.5 * (self.dof + row.observed) * np.log1p(row.distance / self.dof)
-            return np.asarray(log_rising(self.dof / 2, row.observed / 2) - normaliser - decay)
-
-        scores = table.per_row(score)
-        return float(scores[0]) if single else scores
+        return score(self.shape.form, self.mean, self.columns, rows, self._log_density)
 
     def sample(self, n: int, seed: Seed = None) -> Floats:
-        random = generator_for(n, seed)
-        deviations = self.shape.form.color(random.standard_normal((n, self.shape.rank)))
-        return self.mean + deviations / np.sqrt(random.chisquare(self.dof, (n, 1)) / self.dof)
+        """(n, dim) random rows."""
+        return drawn_in_pieces(self._draw, n, self.shape.dim, seed)
+
+    def _log_density(self, distance: Any, rank: Any, logdet: Any) -> Any:
+        decay = np.log1p(distance / self.dof) * ((self.dof + rank) / 2)
+        return (self._log_peaks[rank] - logdet / 2) - decay
+
+    @cached_property
+    def _log_peaks(self) -> Floats:
+        """The standard density at its centre, in each number of dimensions from none to all."""
+        half = np.arange(self.shape.rank + 1) / 2
+        return log_rising(self.dof / 2, half) - half * np.log(self.dof * np.pi)
+
+    def _draw(self, random: np.random.Generator, count: int) -> Floats:
+        deviations = self.shape.form.color(random.standard_normal((count, self.shape.rank)))
+        return self.mean + deviations / np.sqrt(random.chisquare(self.dof, (count, 1)) / self.dof)
 
     def _summary(self) -> tuple[str, Rows]:
-        columns = with_interval({"column": self.columns, "centre": self.mean}, self)
+        columns = {"column": self.columns, "centre": self.mean, **interval_columns(self)}
         return f"Student's t with {self.dof:g} degrees of freedom", columns
 
     def to_state(self) -> State:

@@ -1,4 +1,7 @@
-"""Gaps among a regression's predictors."""
+"""Filling the gaps among a regression's predictors."""
+
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -8,25 +11,30 @@ from covary.gaussian import Gaussian
 from covary.typing import Floats
 
 
+@dataclass(frozen=True)
 class Filler:
-    """Gives gaps their expected values, and says how much variance that hides from slopes @ x."""
+    predictors: Gaussian
+    slopes: Floats
 
-    def __init__(self, predictors: Gaussian, slopes: Floats) -> None:
-        self.predictors, self.slopes = predictors, slopes
-        if not predictors.form.independent:
-            # One more column, slopes @ x plus noise, that is never seen. Its variance given a row
-            # is the answer, and the noise keeps the whole from being singular.
-            root = predictors.form.root()
-            signal = slopes @ root
-            self.noise = float(signal @ signal)
-            blank = np.zeros((predictors.dim, 1))
-            self.joint = Dense.from_root(np.block([[root, blank], [signal, np.sqrt(self.noise)]]))
-
-    def __call__(self, rows: Floats) -> tuple[Floats, Floats]:
-        gaps, mean = np.isnan(rows), self.predictors.mean
+    def fill(self, rows: Floats) -> tuple[Floats, Floats]:
+        """The rows with expected values in their gaps, and the variance of slopes @ row in each."""
+        mean = self.predictors.mean
         if self.predictors.form.independent:
+            gaps = np.isnan(rows)
             return np.where(gaps, mean, rows), gaps @ (self.slopes * self.predictors.std) ** 2
+        joint, noise = self._with_signal
         widened = np.column_stack([rows, np.full(len(rows), np.nan)])
-        filled = complete(self.joint, np.append(mean, 0.0), widened, variances=True)
-        hidden = np.maximum(filled.variances[:, -1] - self.noise, 0.0)
-        return filled.values[:, :-1], np.where(gaps.any(axis=1), hidden, 0.0)
+        filled = complete(joint, np.append(mean, 0.0), widened, variances=True)
+        return filled.values[:, :-1], np.maximum(filled.variances[:, -1] - noise, 0.0)
+
+    @cached_property
+    def _with_signal(self) -> tuple[Dense, float]:
+        """The predictors with one more column, slopes @ row plus noise, and that noise's variance.
+
+        The column is never seen, so its variance given a row is the answer. The noise only keeps
+        the whole from being singular.
+        """
+        root = self.predictors.form.root()
+        signal, blank = self.slopes @ root, np.zeros((len(root), 1))
+        noise = float(signal @ signal)
+        return Dense.from_root(np.block([[root, blank], [signal, np.sqrt(noise)]])), noise

@@ -1,16 +1,18 @@
 """`covary.regress`: checking its arguments, and the steps from a table to a fitted model."""
 
 from dataclasses import replace
+from numbers import Real
 from typing import Any, Literal
 
 import numpy as np
 
-from covary.bayes.common import is_size
 from covary.bayes.regression import priors
+from covary.bayes.regression.equations import Equations
+from covary.bayes.regression.gaps import observe
 from covary.bayes.regression.line import Line
-from covary.bayes.regression.linear import Problem
 from covary.bayes.regression.model import INTERCEPT, Regression
-from covary.bayes.regression.observations import Observations, observe
+from covary.bayes.regression.observations import Observations
+from covary.bayes.targets import split_off
 from covary.errors import ColumnError, DataError, ParameterError, SingularError, listed
 from covary.forms.base import others
 from covary.forms.dense import Dense
@@ -48,13 +50,7 @@ def regress(
         intercept: Whether there is one. Its prior is flat, unless a Gaussian prior covers it.
         weights: How often each row counts: an array, or the name of a column.
     """
-    named = isinstance(prior, str) and prior in ("evidence", "flat")
-    if not (named or isinstance(prior, Gaussian) or is_size(prior)):
-        raise ParameterError(
-            f"prior is {prior!r}; use 'evidence', 'flat', a ridge strength or a Gaussian"
-        )
-    if noise_variance is not None and not (is_size(noise_variance) and noise_variance > 0):
-        raise ParameterError(f"noise_variance is {noise_variance!r}; give a positive one, or None")
+    _require_valid(prior, noise_variance)
     table = _target_last(as_table(data, weights), target)
     if intercept and INTERCEPT in table.columns[:-1]:
         raise ColumnError(f"a column is named {INTERCEPT!r}; rename it, or pass intercept=False")
@@ -64,23 +60,32 @@ def regress(
         return _fitted(table, "flat" if prior == 0 else prior, noise_variance, bool(intercept))
 
 
+def _require_valid(prior: Prior, noise_variance: float | None) -> None:
+    named = isinstance(prior, str) and prior in ("evidence", "flat")
+    ridge = isinstance(prior, Real) and 0 <= prior < np.inf
+    if not (named or ridge or isinstance(prior, Gaussian)):
+        raise ParameterError(
+            f"prior is {prior!r}; use 'evidence', 'flat', a ridge strength or a Gaussian"
+        )
+    known = isinstance(noise_variance, Real) and 0 < noise_variance < np.inf
+    if not (known or noise_variance is None):
+        raise ParameterError(f"noise_variance is {noise_variance!r}; give a positive one, or None")
+
+
 def _target_last(table: Table, target: Any) -> Table:
     if np.ndim(target):
         name = "target"
         while name in (*table.columns, *table.label_columns):
             name += "_"
         return table.with_column(name, target)
-    if table.unnamed and isinstance(target, int) and -table.dim <= target < 0:
-        target += table.dim
-    (target,) = table.select([target]).columns
+    target, rest = split_off(table, target)
     if target in table.label_columns:
         raise DataError(f"the target {target!r} is not numeric; bayes.Classifier predicts labels")
-    if not (rest := [name for name in table.columns if name != target]):
-        raise DataError(f"there is no numeric column to predict {target!r} from")
     return table.select([*rest, target])
 
 
 def _lined_up(prior: Gaussian, columns: Names, intercept: bool) -> Gaussian:
+    """The prior, with its columns in the order of the coefficients that it covers."""
     names = (INTERCEPT, *columns) if intercept and prior.dim > len(columns) else columns
     if prior.dim != len(names):
         optional = ", and one before them if it covers the intercept" if intercept else ""
@@ -92,36 +97,35 @@ def _lined_up(prior: Gaussian, columns: Names, intercept: bool) -> Gaussian:
 
 def _fitted(table: Table, prior: Prior, noise: float | None, intercept: bool) -> Regression:
     seen, columns = observe(table), table.columns[:-1]
-    centre = seen.mean[:-1] if intercept else np.zeros(len(columns))
     covers_intercept = isinstance(prior, Gaussian) and prior.dim > len(columns)
-    problem = _equations(seen, intercept, covers_intercept)
+    equations = _equations(seen, intercept, covers_intercept)
+    if prior == "flat":
+        _require_determined(equations, seen, columns)
+    fit = _solved(equations, prior, seen, noise)
 
-    if isinstance(prior, Gaussian):
-        posterior = priors.gaussian(problem, prior, centre, noise)
-    elif prior == "evidence":
-        posterior = priors.evidence(problem, seen.weight, noise)
-    elif prior == "flat":
-        _require_determined(problem, seen, columns)
-        posterior = priors.flat(problem, noise)
+    log_evidence = fit.log_evidence
+    if covers_intercept:
+        line = Line.from_joint(seen.mean[:-1], fit.mean, fit.spread.root)
+    elif intercept:
+        height_std = (fit.noise_variance / seen.weight) ** 0.5
+        line = Line(seen.mean[:-1], float(seen.mean[-1]), height_std, fit.mean, fit.spread)
+        if log_evidence is not None:
+            log_evidence -= float(np.log(seen.weight)) / 2  # What the flat height integrates to.
     else:
-        posterior = priors.ridge(problem, float(prior), noise)
-
-    line = Line.of(posterior, centre, seen if intercept else None)
+        line = Line(np.zeros(len(columns)), 0.0, 0.0, fit.mean, fit.spread)
     if prior == "flat" and not seen.notes and table.rows * table.dim <= _MOST_REFINED_CELLS:
-        line = _refined(line, table, posterior.noise_variance)
-    log_evidence = posterior.log_evidence
-    if log_evidence is not None and intercept and not covers_intercept:
-        log_evidence -= float(np.log(seen.weight)) / 2  # What the flat intercept integrates to.
-    misses = problem.response - problem.design @ posterior.mean
-    spread = seen.root[-1] if intercept else problem.response
+        line = _refined(line, table, fit.noise_variance)
+
+    misses = equations.response - equations.design @ fit.mean
+    spread = seen.root[-1] if intercept else equations.response
     return Regression(
         target=table.columns[-1],
         columns=columns,
         intercept=intercept,
-        prior=posterior.prior,
-        ridge=posterior.ridge,
-        noise_variance=posterior.noise_variance,
-        dof=posterior.dof if noise is None else np.inf,
+        prior=fit.prior,
+        ridge=fit.ridge,
+        noise_variance=fit.noise_variance,
+        dof=fit.dof if noise is None else np.inf,
         log_evidence=log_evidence,
         r_squared=float(1 - misses @ misses / (spread @ spread)) if spread.any() else 1.0,
         count=seen.count,
@@ -131,22 +135,43 @@ def _fitted(table: Table, prior: Prior, noise: float | None, intercept: bool) ->
     )
 
 
-def _equations(seen: Observations, intercept: bool, covers_intercept: bool) -> Problem:
+def _equations(seen: Observations, intercept: bool, covers_intercept: bool) -> Equations:
     """The scatter's root holds the equations for the slopes, and the mean is one more."""
-    equations, rows, level = seen.root.T, seen.noise_weight, np.sqrt(seen.weight)
-    if covers_intercept:  # The line's height at the centre becomes the first unknown.
-        equations = np.pad(equations, ((0, 1), (1, 0)))
-        equations[-1, 0] = level
-        equations[-1, -1] = level * seen.mean[-1]
+    both, rows, level = seen.root.T, seen.noise_weight, np.sqrt(seen.weight)
+    if covers_intercept:  # The line's height at the mean becomes the first unknown.
+        both = np.pad(both, ((0, 1), (1, 0)))
+        both[-1, 0], both[-1, -1] = level, level * seen.mean[-1]
     elif intercept:  # A height with a flat prior uses up the mean, whatever the slopes are.
         rows -= 1
     else:
-        equations = np.vstack([equations, level * seen.mean])
-    return Problem(equations[:, :-1], equations[:, -1], rows)
+        both = np.vstack([both, level * seen.mean])
+    return Equations(both[:, :-1], both[:, -1], rows)
 
 
-def _require_determined(problem: Problem, seen: Observations, columns: Names) -> None:
-    form = Dense.from_root(problem.design.T / np.sqrt(seen.weight), seen.resolution[:-1])
+def _solved(
+    equations: Equations, prior: Prior, seen: Observations, noise: float | None
+) -> priors.Fit:
+    if isinstance(prior, Gaussian):
+        return priors.gaussian(equations, *_mean_and_root(prior, seen.mean[:-1]), noise)
+    if prior == "evidence":
+        return priors.evidence(equations, seen.weight, noise)
+    if prior == "flat":
+        return priors.flat(equations, noise)
+    return priors.ridge(equations, float(prior), noise)
+
+
+def _mean_and_root(prior: Gaussian, centre: Floats) -> tuple[Floats, Floats]:
+    """Of the equations' unknowns, in which the height at the centre stands for the intercept."""
+    if prior.dim == len(centre):
+        return prior.mean, prior.std if prior.form.independent else prior.form.root()
+    mean, root = prior.mean.copy(), prior.form.root().copy()
+    mean[0] += centre @ mean[1:]
+    root[0] += centre @ root[1:]
+    return mean, root
+
+
+def _require_determined(equations: Equations, seen: Observations, columns: Names) -> None:
+    form = Dense.from_root(equations.design.T / np.sqrt(seen.weight), seen.resolution)
     if form.rank < form.dim:
         dependent = listed(columns[j] for j in others(form.basis, form.dim))
         raise SingularError(
@@ -156,17 +181,19 @@ def _require_determined(problem: Problem, seen: Observations, columns: Names) ->
 
 
 def _refined(line: Line, table: Table, noise_variance: float) -> Line:
-    """A least-squares line, less the error that residuals in extended precision show."""
+    """A least-squares line, less the error that its residuals show in extended precision."""
     if not noise_variance:
         return line
-    exact = line.mean.astype(np.longdouble)
 
     def gradient(block: Block) -> Floats:
-        rows = np.nan_to_num(block.values).astype(np.longdouble)  # Only weightless rows have gaps.
-        design = np.column_stack([np.ones(len(rows)), rows[:, :-1] - line.centre])
-        weights = 1 if block.weights is None else block.weights
-        return np.asarray(((rows[:, -1] - design @ exact) * weights) @ design)
+        values, weights = block.values, block.weights
+        if weights is not None:  # A row of no weight may have gaps.
+            values, weights = values[weights > 0], weights[weights > 0]
+        offsets = np.subtract(values[:, :-1], line.centre, dtype=np.longdouble)
+        misses = values[:, -1] - offsets.dot(line.slopes) - line.height
+        misses *= 1 if weights is None else weights
+        return np.append(misses.sum(), misses.dot(offsets))
 
-    for _ in range(2):
-        exact += line.root @ (line.root.T @ table.reduce(gradient)) / noise_variance
-    return replace(line, mean=exact.astype(np.float64))
+    pull, root = table.reduce(gradient).astype(float) / noise_variance, line.spread.root
+    height = line.height + line.height_std**2 * pull[0]
+    return replace(line, height=float(height), slopes=line.slopes + root @ (pull[1:] @ root))

@@ -7,8 +7,8 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from covary.archive import Saved, State, expect
-from covary.bayes.common import student_interval, with_interval
+from covary.archive import Saved, State
+from covary.bayes.intervals import interval_columns, student_interval
 from covary.bayes.regression.filler import Filler
 from covary.bayes.regression.line import Line
 from covary.display import Displayed, Rows
@@ -64,12 +64,12 @@ class Regression(Saved, Displayed):
         """Of the coefficients."""
         return (INTERCEPT, *self.columns) if self.intercept else self.columns
 
-    @property
+    @cached_property
     def mean(self) -> Floats:
         """`coefficients.mean`, at any width."""
         return frozen(self.line.coefficients()[-len(self.names) :])
 
-    @property
+    @cached_property
     def std(self) -> Floats:
         """`coefficients.std`, at any width."""
         return frozen(np.sqrt(self.line.coefficient_variances()[-len(self.names) :]))
@@ -78,8 +78,12 @@ class Regression(Saved, Displayed):
     def coefficients(self) -> Gaussian:
         """The posterior over the intercept and the slopes, at the fitted noise variance."""
         require_dense(len(self.names))
+        line = self.line
         with blas_for(len(self.names)):
-            form = self.line.coefficient_form(self.intercept)
+            if self.intercept:
+                form = line.spread.form_with_intercept(line.centre, line.height_std)
+            else:
+                form = line.spread.form()
         return Gaussian.from_form(self.mean, form, self.names)
 
     def interval(self, level: float = 0.95) -> Interval:
@@ -93,12 +97,13 @@ class Regression(Saved, Displayed):
 
         def predict_block(block: Block) -> Floats:
             mean, variance = self.line.at(block.cells)
-            if len(gappy := np.flatnonzero(~np.isfinite(mean + variance))):
+            if not np.isfinite(mean + variance).all():
                 block.require_finite(self.columns)
-                filled, hidden = self._filler(block.values[gappy])
+                gappy = np.flatnonzero(~np.isfinite(mean + variance))
+                filled, hidden = self._filler.fill(block.values[gappy])
                 mean[gappy], variance[gappy] = self.line.at(Cells(filled))
                 variance[gappy] += hidden
-            return np.column_stack([mean, np.sqrt(variance + noise_variance)])
+            return np.array([mean, np.sqrt(variance + noise_variance)]).T
 
         both = table.per_row(predict_block)
         mean, std = both[0].tolist() if single else both.T
@@ -117,7 +122,7 @@ class Regression(Saved, Displayed):
         return "\n".join([heading, *self.notes])
 
     def _predictors_in(self, rows: Data) -> tuple[Table, bool]:
-        """An array may still have its target."""
+        """As `rows_for` gives them, but an array may still have the target among its columns."""
         rows = as_table(rows) if isinstance(rows, Iterator) else rows  # It may be read twice.
         try:
             return rows_for(rows, self.columns)
@@ -129,21 +134,21 @@ class Regression(Saved, Displayed):
 
     @cached_property
     def _filler(self) -> Filler:
-        return Filler(self.predictors, self.line.mean[1:])
+        return Filler(self.predictors, self.line.slopes)
 
     def _summary(self) -> tuple[str, Rows]:
         columns = {"coefficient": self.names, "mean": self.mean, "std": self.std}
-        return self.caption, with_interval(columns, self)
+        return self.caption, {**columns, **interval_columns(self)}
 
     def to_state(self) -> State:
-        line, predictors = _fields_of(self.line), self.predictors.to_state()
-        return _fields_of(self) | {"line": line, "predictors": predictors}
+        state = {field.name: getattr(self, field.name) for field in fields(self)}
+        return state | {"line": self.line.to_state(), "predictors": self.predictors.to_state()}
 
     @classmethod
     def from_state(cls, state: State) -> Self:
-        line, predictors = Line(**state["line"]), Gaussian.from_state(state["predictors"])
-        expect(line.centre, len(state["columns"]))
-        expect(line.centre, predictors.dim)
+        predictors = Gaussian.from_state(state["predictors"])
+        if predictors.dim != len(state["columns"]):
+            raise ValueError("the predictors' Gaussian does not match their names")
         return cls(
             target=state["target"],
             columns=tuple(state["columns"]),
@@ -156,10 +161,6 @@ class Regression(Saved, Displayed):
             r_squared=float(state["r_squared"]),
             count=int(state["count"]),
             notes=tuple(map(str, state["notes"])),
-            line=line,
+            line=Line.from_state(state["line"], predictors.dim),
             predictors=predictors,
         )
-
-
-def _fields_of(value: Any) -> State:
-    return {field.name: getattr(value, field.name) for field in fields(value)}

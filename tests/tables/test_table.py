@@ -3,6 +3,7 @@ import decimal
 import gc
 import tracemalloc
 import weakref
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -156,6 +157,19 @@ def test_each_type_is_read_with_its_nulls_from_any_offset(library, skipped, rng)
     assert_array_equal(table.to_numpy(), values[skipped:])
     assert_array_equal(table.select(["c9", "c3"]).to_numpy(), values[skipped:, [9, 3]])
     assert_array_equal(as_table(frame[:0]).select(["c0"]).to_numpy(), np.empty((0, 1)))
+
+
+@pytest.mark.parametrize("library", [pl.DataFrame, pl.DataFrame.to_arrow])
+def test_chunks_are_read_as_they_lie(library):
+    edges = [0, 900, 900, 901, 30_000, 30_700, len(VALUES)]
+    chunks = [FRAME[start:stop].rechunk() for start, stop in pairwise(edges)]
+    frame = library(pl.concat(chunks, rechunk=False))
+    before = pl.DataFrame(frame).n_chunks()
+    for size in 900, 29_100, 10**6:
+        table = as_table(frame).select(["c", "b"]).in_blocks_of(2 * size)
+        assert_array_equal(table.to_numpy(), VALUES[:, :0:-1])
+        assert_allclose(covary.fit(table).cov, covary.fit(VALUES[:, :0:-1]).cov, atol=1e-9)
+    assert pl.DataFrame(frame).n_chunks() == before > 1
 
 
 @pytest.mark.parametrize("library", [pl.DataFrame, pa.table])

@@ -4,6 +4,9 @@ Converting them to NumPy instead costs a Python call for each column, and a copy
 """
 
 import ctypes
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -11,7 +14,8 @@ import numpy as np
 from covary.kernels import simd
 from covary.kernels.cells import ADDRESS, MASK, SIZE_BITS, STRIDE, TYPE, Cells, Columns
 from covary.kernels.jit import kernel
-from covary.typing import Ints
+from covary.kernels.tiles import load_tile
+from covary.typing import Floats, Ints
 
 # Positions of the 8-byte fields of the C structs ArrowArray and ArrowArrayStream.
 _LENGTH, _NULL_COUNT, _OFFSET, _BUFFERS, _CHILDREN, _RELEASE, _FIELD_COUNT = 0, 1, 2, 5, 6, 8, 10
@@ -25,32 +29,77 @@ _capsule_address = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c
 
 
 def arrow_cells(frame: Any, type_codes: list[int]) -> Cells:
-    """The cells of a frame that is in one chunk, and whose columns have these `TYPE_CODES`."""
-    if not len(frame):
+    """The cells of a frame whose columns have these `TYPE_CODES`."""
+    chunks = []
+    for batch in _record_batches(frame):
+        layout = np.zeros((len(type_codes), 4), np.int64)
+        layout[:, TYPE] = type_codes
+        _locate_columns(ctypes.addressof(batch.fields), layout)
+        chunks.append(Columns(layout, batch.fields[_LENGTH], batch))
+    if not chunks:
         return Columns(np.array([(0, 0, code, 0) for code in type_codes]), 0, None)
-    batch = _RecordBatch(frame)
-    if batch.fields[_LENGTH] != len(frame):
-        raise RuntimeError("a frame did not export its rows as one batch")
-    layout = np.zeros((len(type_codes), 4), np.int64)
-    layout[:, TYPE] = type_codes
-    _locate_columns(ctypes.addressof(batch.fields), layout)
-    return Columns(layout, len(frame), batch)
+    return chunks[0] if len(chunks) == 1 else Chunks(chunks)
+
+
+class Chunks(Cells):
+    """Columns in several runs of rows. A kernel reads one run in place, or else a joined copy."""
+
+    __slots__ = ("_chunks", "_edges")
+
+    def __init__(self, chunks: Sequence[Cells]) -> None:
+        self._chunks, self._edges = chunks, [0, *accumulate(chunk.rows for chunk in chunks)]
+        self.rows, self.dim = self._edges[-1], chunks[0].dim
+
+    def between(self, start: int, stop: int) -> Cells:
+        first = min(bisect_right(self._edges, start), len(self._chunks)) - 1
+        last = min(max(bisect_left(self._edges, stop) - 1, first), len(self._chunks) - 1)
+        chunks = list(self._chunks[first : last + 1])
+        chunks[-1] = chunks[-1].between(0, stop - self._edges[last])
+        chunks[0] = chunks[0].between(start - self._edges[first], chunks[0].rows)
+        return chunks[0] if len(chunks) == 1 else Chunks(chunks)
+
+    def take(self, positions: Ints) -> Cells:
+        return Chunks([chunk.take(positions) for chunk in self._chunks])
+
+    def to_numpy(self) -> Floats:
+        # Each chunk is loaded into a view that starts further on, so there is a spare line.
+        size, no_shift = self.dim * self.rows, np.zeros(self.dim)
+        memory = np.empty(size + self.rows)
+        for chunk, edge in zip(self._chunks, self._edges, strict=False):
+            tile = memory[edge : edge + size].reshape(self.dim, self.rows)
+            load_tile(chunk.layout(), 0, chunk.rows, no_shift, tile)
+        return memory[:size].reshape(self.dim, self.rows).T
+
+    def readable(self) -> Cells:
+        return Cells(self.to_numpy())
+
+    def epsilon(self) -> Floats:
+        return self._chunks[0].epsilon()
 
 
 class _RecordBatch:
-    """The first batch that a frame exports. Its memory is lent until this is deleted."""
+    """A C struct that lends some rows' memory, until this is deleted."""
 
-    def __init__(self, frame: Any) -> None:
+    def __init__(self) -> None:
         self.fields = (ctypes.c_int64 * _FIELD_COUNT)()
-        capsule = frame.__arrow_c_stream__()  # It closes the stream, which batches outlive.
-        stream = _capsule_address(capsule, b"arrow_array_stream")
-        get_next = _GetNext(ctypes.c_void_p.from_address(stream + 8 * _GET_NEXT).value or 0)
-        if get_next(stream, self.fields):
-            raise MemoryError("a frame could not export its rows")
 
     def __del__(self, release: Any = _Release) -> None:  # Globals may be gone at exit.
         if self.fields[_RELEASE]:
             release(self.fields[_RELEASE])(self.fields)
+
+
+def _record_batches(frame: Any) -> Iterator[_RecordBatch]:
+    capsule = frame.__arrow_c_stream__()  # It closes the stream, which batches outlive.
+    stream = _capsule_address(capsule, b"arrow_array_stream")
+    get_next = _GetNext(ctypes.c_int64.from_address(stream + 8 * _GET_NEXT).value)
+    while True:
+        batch = _RecordBatch()
+        if get_next(stream, batch.fields):
+            raise MemoryError("a frame could not export its rows")
+        if not batch.fields[_RELEASE]:  # This marks the end.
+            return
+        if batch.fields[_LENGTH]:
+            yield batch
 
 
 @kernel

@@ -1,13 +1,15 @@
 """Where batches come from. Every source can be read any number of times."""
 
+import os
 import pickle
 import tempfile
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, count
-from typing import Any
+from functools import cached_property
+from itertools import count
+from typing import IO, Any
 
 from covary.errors import ColumnError, DataError, listed
 from covary.tables.batches import Batch, Schema
@@ -63,27 +65,27 @@ def repeatable(batches: Callable[[], Iterable[Batch]]) -> Source:
 
 
 class Spool:
-    """Makes an iterator repeatable by storing its batches, in a temporary file once they are many.
+    """Makes an iterator repeatable. Its first batches stay in memory, and the rest go to a file.
 
-    Batches are stored as copies, because an iterator may refill the same buffer. The file has no
-    name, so only this process can reach what is pickled there, and nothing is left behind.
+    The file has no name, so only this process can reach what is pickled there, and nothing is left
+    behind. Batches are copied unless they are `ours`, because an iterator may refill one buffer.
     """
 
-    def __init__(self, batches: Iterable[Batch], spill_at_once: bool = False) -> None:
-        self._fresh = iter(batches)
-        memory = 1 if spill_at_once else _SPOOL_MEMORY_BYTES
-        self._file = tempfile.SpooledTemporaryFile(memory)  # noqa: SIM115
-        self._starts, self._failed = [0], False
+    def __init__(self, batches: Iterable[Batch], ours: bool = False) -> None:
+        self._fresh, self._ours = iter(batches), ours
+        self._stored: list[Batch | int] = []
+        """Each batch, or where it starts in the file."""
+        self._held_bytes, self._failed = 0, False
         self._lock = threading.Lock()
-        weakref.finalize(self, self._file.close)
 
     def __call__(self) -> Iterator[Batch]:
         for number in count():
             with self._lock:
-                if number == len(self._starts) - 1 and not self._store_next():
+                if number == len(self._stored) and not self._store_next():
                     return
-                self._file.seek(self._starts[number])
-                batch = pickle.load(self._file)
+                if isinstance(batch := self._stored[number], int):
+                    self._file.seek(batch)
+                    batch = pickle.load(self._file)
             yield batch
 
     def _store_next(self) -> bool:
@@ -92,20 +94,33 @@ class Spool:
         self._failed = True
         batch = next(self._fresh, None)
         if batch is not None:
-            self._file.seek(self._starts[-1])
-            pickle.dump(batch, self._file, protocol=5)
-            self._starts.append(self._file.tell())
+            fits = self._held_bytes < _SPOOL_MEMORY_BYTES
+            self._stored.append(self._held(batch) if fits else self._written(batch))
         self._failed = False
         return batch is not None
 
+    def _held(self, batch: Batch) -> Batch:
+        """Pickling finds any batch's buffers, and so its size, without copying them."""
+        buffers: list[pickle.PickleBuffer] = []
+        rest = pickle.dumps(batch, protocol=5, buffer_callback=buffers.append)
+        self._held_bytes += len(rest) + sum(buffer.raw().nbytes for buffer in buffers)
+        if not self._ours:
+            batch = pickle.loads(rest, buffers=[bytearray(buffer.raw()) for buffer in buffers])
+        return batch
+
+    def _written(self, batch: Batch) -> int:
+        start = self._file.seek(0, os.SEEK_END)
+        pickle.dump(batch, self._file, protocol=5)
+        return start
+
+    @cached_property
+    def _file(self) -> IO[bytes]:
+        file = tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, file.close)
+        return file
+
 
 def kept(batches: Iterable[Batch], schema: Schema) -> Source:
-    """Batches that covary made itself: the first stay as they are, and the rest are spooled."""
-    held: list[Batch] = []
-    rest, cells = iter(batches), 0
-    while 8 * cells < _SPOOL_MEMORY_BYTES and (batch := next(rest, None)) is not None:
-        held.append(batch)
-        cells += batch.rows * len(schema.columns)
-    spool = Spool(rest, spill_at_once=True)
-    rows = sum(batch.rows for batch in chain(held, spool()))
-    return Source(schema, lambda _: chain(held, spool()), rows)
+    """Batches that covary made itself, computed now."""
+    spool = Spool(batches, ours=True)
+    return Source(schema, lambda _: spool(), sum(batch.rows for batch in spool()))

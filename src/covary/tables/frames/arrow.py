@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from covary.kernels.cells import TYPE_CODES, Cells
-from covary.tables.frames.base import FrameBatch, Role
+from covary.tables.frames.base import FEWEST_CHUNK_ROWS, FrameBatch, Role
 from covary.typing import Floats, Name
 
 _CODES: dict[Hashable, int] = {
@@ -61,9 +61,8 @@ class ArrowBatch(FrameBatch):
             ]
             frame = pa.table(columns, frame.schema.names)
             codes = [_CODES[column.type.id] for column in columns]
-        batches = frame.to_batches()
-        whole = frame if len(batches) == 1 else frame.combine_chunks()
-        return arrow_cells(whole, codes)
+        crumbled = frame.column(0).num_chunks > 1 + self.rows // FEWEST_CHUNK_ROWS
+        return arrow_cells(frame.combine_chunks() if crumbled else frame, codes)
 
     def _cast(self, position: int) -> Any:
         column = self.frame.column(position)
@@ -79,6 +78,3 @@ class ArrowBatch(FrameBatch):
         return pa.table(
             columns, [every_name[j] for j in picks], metadata=self.frame.schema.metadata
         )
-
-    def _chunk_lengths(self) -> list[int]:
-        return list(map(len, self.frame.to_batches()))

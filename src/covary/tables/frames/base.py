@@ -1,10 +1,9 @@
 """What covary does with any data frame, and what each library must supply for that."""
 
 from abc import abstractmethod
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from enum import Enum, auto
 from functools import cached_property
-from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -17,8 +16,8 @@ from covary.typing import Floats, Ints, Name
 
 MICROSECONDS = np.dtype("datetime64[us]")
 
-# Smaller chunks are cheaper to copy together than to visit one by one.
-_FEWEST_PIECE_ROWS, _FEWEST_PIECE_CELLS = 1 << 11, 1 << 16
+FEWEST_CHUNK_ROWS = 512
+"""Shorter chunks are quicker for their own library to join than for covary to visit."""
 
 
 class Role(Enum):
@@ -57,9 +56,6 @@ class FrameBatch(Batch):
     def _assembled(self, values: Floats, names: list[Name], picks: list[int]) -> Any:
         """A frame of the columns at `picks`, counting this frame's and then those of `values`."""
 
-    def _chunk_lengths(self) -> Sequence[int]:
-        return [self.rows]
-
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.frame,)
 
@@ -80,20 +76,6 @@ class FrameBatch(Batch):
     def times(self, column: Name) -> Ints:
         stamps = self.frame[self._names[self._positions([column])[0]]].to_numpy()
         return np.asarray(stamps, MICROSECONDS).view(np.int64)  # NumPy's NaT is `NO_TIME`.
-
-    def pieces(self) -> Iterator[Batch]:
-        fewest = max(_FEWEST_PIECE_ROWS, _FEWEST_PIECE_CELLS // len(self._names))
-        edges = [0]
-        for end in accumulate(self._chunk_lengths() if self.rows > fewest else ()):
-            if edges[-1] + fewest <= end < self.rows:
-                edges.append(end)
-        if len(edges) == 1:
-            yield self
-            return
-        for start, stop in pairwise([*edges, self.rows]):
-            piece = type(self)(self.frame[start:stop])
-            piece._names, piece._types, piece._roles = self._names, self._types, self._roles
-            yield piece
 
     def with_values(
         self, values: Floats, columns: Sequence[Name], in_place: bool, whole: bool

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from covary.kernels.cells import TYPE_CODES, Cells
-from covary.tables.frames.base import FrameBatch, Role
+from covary.tables.frames.base import FEWEST_CHUNK_ROWS, FrameBatch, Role
 from covary.typing import Floats, Name
 
 _CODES: dict[Hashable, int] = {
@@ -49,7 +49,9 @@ class PolarsBatch(FrameBatch):
             cast = [self._cast(j) for j, code in zip(positions, codes, strict=True) if not code]
             frame = frame.with_columns(cast)
             codes = [_CODES[type(kind)] for kind in frame.dtypes]
-        return arrow_cells(frame.rechunk(), codes)
+        crumbled = frame.n_chunks() > 1 + self.rows // FEWEST_CHUNK_ROWS
+        # To export itself, a frame would first join its chunks. As one column, it leaves them be.
+        return arrow_cells((frame.rechunk() if crumbled else frame).to_struct(), codes)
 
     def _cast(self, position: int) -> pl.Series:
         column: pl.Series = self.frame.to_series(position)
@@ -66,10 +68,6 @@ class PolarsBatch(FrameBatch):
             old[j] if j < len(old) else pl.Series(str(names[j - len(old)]), new[j - len(old)])
             for j in picks
         )
-
-    def _chunk_lengths(self) -> list[int]:
-        counts = self.frame.n_chunks("all")
-        return list(self.frame.to_series(counts.index(max(counts))).chunk_lengths())
 
     def _picked(self, positions: list[int]) -> Any:
         if positions == list(range(len(self._names))):

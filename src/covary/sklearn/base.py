@@ -12,6 +12,11 @@ from covary.errors import ParameterError
 
 
 class Estimator(BaseEstimator):
+    """scikit-learn's checks often take longer than the work, so plain numbers skip them.
+
+    covary finds infinite cells in the pass that it makes anyway.
+    """
+
     def _store(self, arguments: dict[str, Any]) -> None:
         """Keep a constructor's `locals()` under their own names, as `get_params` expects."""
         for name in arguments.keys() - {"self"}:
@@ -23,27 +28,44 @@ class Estimator(BaseEstimator):
         return tags
 
     def _training(self, X: Any, *y: Any, **checks: Any) -> Any:
-        if self._needs_no_checks(X) and len(X) > 1 and all(_is_target(each, X) for each in y):
-            self.n_features_in_ = X.shape[1]
-            return (X, *y) if y else X
-        # covary finds infinite cells in the pass that it makes anyway.
-        return validate_data(self, X, *y, ensure_all_finite=False, ensure_min_samples=2, **checks)
+        """X as an array, or (X, y) if there is a y. The columns' count and names are noted."""
+        rows, targets = _plain_rows(X), [np.asarray(each) for each in y]
+        if rows is None or len(rows) < 2 or not all(_is_plain_target(t, rows) for t in targets):
+            return validate_data(
+                self, X, *y, ensure_all_finite=False, ensure_min_samples=2, **checks
+            )
+        if rows is X and not hasattr(self, "feature_names_in_"):
+            self.n_features_in_ = rows.shape[1]
+        else:
+            validate_data(self, X, skip_check_array=True)
+        return (rows, *targets) if y else rows
 
     def _rows(self, X: Any, **checks: Any) -> Any:
-        check_is_fitted(self)
-        if self._needs_no_checks(X) and X.shape[1] == self.n_features_in_:
-            return X
-        return validate_data(self, X, reset=False, ensure_all_finite=False, **checks)
+        """X as an array, with the columns that the estimator was fitted to."""
+        if not hasattr(self, "n_features_in_"):
+            check_is_fitted(self)
+        if (rows := _plain_rows(X)) is None:
+            return validate_data(self, X, reset=False, ensure_all_finite=False, **checks)
+        if rows.shape[1] != self.n_features_in_ or not self._has_fitted_names(X):
+            validate_data(self, X, reset=False, skip_check_array=True)
+        return rows
 
-    def _needs_no_checks(self, X: Any) -> bool:
-        """On a small array, scikit-learn's checks take longer than the work."""
-        plain = type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype == float
-        return plain and not hasattr(self, "feature_names_in_")
+    def _has_fitted_names(self, X: Any) -> bool:
+        names = getattr(X, "column_names" if hasattr(type(X), "column_names") else "columns", ())
+        return list(names) == list(getattr(self, "feature_names_in_", ()))
 
 
-def _is_target(y: Any, X: Any) -> bool:
-    plain = type(y) is np.ndarray and y.shape == (len(X),) and y.dtype.kind in "fiub"
-    return plain and bool(np.isfinite(y).all())
+def _plain_rows(X: Any) -> Any:
+    """X as an array, if it is an array or a frame of floats and is not empty; otherwise None."""
+    rows = np.asarray(X) if hasattr(X, "columns") else X
+    plain = type(rows) is np.ndarray and rows.ndim == 2 and rows.size and rows.dtype.char in "fd"
+    return rows if plain else None
+
+
+def _is_plain_target(y: Any, rows: Any) -> bool:
+    if y.shape != (len(rows),):
+        return False
+    return y.dtype.kind in "iub" or (y.dtype.kind == "f" and bool(np.isfinite(y).all()))
 
 
 def require_some(sample_weight: Any) -> None:

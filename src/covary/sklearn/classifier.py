@@ -11,9 +11,10 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from covary.bayes import Classifier, Dirichlet
 from covary.errors import ParameterError
+from covary.estimate.fit import fit
 from covary.gaussian import Gaussian
 from covary.sklearn.base import Estimator, require_some
-from covary.typing import Floats, Ints
+from covary.typing import Floats
 
 
 class GaussianClassifier(ClassifierMixin, Estimator):
@@ -40,36 +41,37 @@ class GaussianClassifier(ClassifierMixin, Estimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         X, y = self._training(X, y)
-        if y.dtype.kind not in "iub":
+        if y.dtype.kind not in "iub" and not isinstance(y[0], str):
             check_classification_targets(y)
         require_some(sample_weight)
-        self._labels, codes = np.unique(y, return_inverse=True)
-        fitted = self._regularised(X, codes, sample_weight)
-        self.classes_ = self._labels[np.array(fitted.classes)]  # A class may have no weight.
-        if self.priors is not None:
-            if len(self.priors) != len(self.classes_):
-                raise ParameterError(f"give one prior for each of the {len(self.classes_)} classes")
-            priors = dict(zip(fitted.classes, self.priors, strict=True))
-            fitted = replace(fitted, frequencies=Dirichlet(priors))
-        self.classifier_ = fitted
+        self.classifier_ = fitted = self._with_priors(self._regularised(X, y, sample_weight))
+        self.classes_ = np.array(fitted.classes, y.dtype)
         self.priors_ = self.class_prior_ = fitted.frequencies.mean
         self._varying = np.zeros(X.shape[1], bool)
-        self._varying[np.array(fitted.gaussians[0].columns)] = True
+        self._varying[list(fitted.gaussians[0].columns)] = True
         self.means_ = self.theta_ = self._widened([each.mean for each in fitted.gaussians])
-        self.means_[:, ~self._varying] = np.fmax.reduce(X[:, ~self._varying])
+        if not self._varying.all():
+            self.means_[:, ~self._varying] = np.fmax.reduce(X[:, ~self._varying])
         return self
 
-    def _regularised(self, X: Any, codes: Ints, weights: Any) -> Classifier:
+    def _with_priors(self, fitted: Classifier) -> Classifier:
+        if self.priors is None:
+            return fitted
+        if len(self.priors) != len(fitted.classes):
+            raise ParameterError(f"give one prior for each of the {len(fitted.classes)} classes")
+        return replace(fitted, frequencies=Dirichlet(self.priors, fitted.classes))
+
+    def _regularised(self, X: Any, y: Any, weights: Any) -> Classifier:
         if not 0 <= self.reg_param <= 1:
             raise ParameterError(f"reg_param is {self.reg_param}; give a number from 0 to 1")
         kept = max(1 - self.reg_param, 1e-16)
         ridge = self.reg_param / kept
         if self.var_smoothing:
-            ridge += self.var_smoothing * np.nanvar(X, axis=0).max()
+            ridge += self.var_smoothing * fit(X, "diagonal").std.max() ** 2
         shrinkage = 0 if ridge and self.shrinkage is None else self.shrinkage
         fitted = Classifier.fit(
             X,
-            codes,
+            y,
             self.covariance_type,
             shrinkage=None if shrinkage == "auto" else shrinkage,
             ridge=ridge,
@@ -119,7 +121,8 @@ class GaussianClassifier(ClassifierMixin, Estimator):
         return self.classifier_.log_probabilities(X)
 
     def predict_proba(self, X: Any) -> Any:
-        return np.exp(self.predict_log_proba(X))
+        X = self._rows(X)
+        return self.classifier_.probabilities(X)
 
     def decision_function(self, X: Any) -> Any:
         """The log probabilities; of two classes, the log odds of the second."""
@@ -128,7 +131,7 @@ class GaussianClassifier(ClassifierMixin, Estimator):
 
     def predict(self, X: Any) -> Any:
         X = self._rows(X)
-        return self._labels[self.classifier_.predict(X)]
+        return self.classes_[self.classifier_.predict_position(X)]
 
 
 def _scaled(gaussian: Gaussian, factor: float) -> Gaussian:

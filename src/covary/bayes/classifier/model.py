@@ -88,6 +88,10 @@ class Classifier(Saved, Displayed):
         classes = np.array(self.classes, dtype=object if mixed else None)
         return self._per_row(rows, lambda _, winners: classes[winners])
 
+    def predict_position(self, rows: Data) -> Any:
+        """The position in `classes` of each row's most probable one."""
+        return self._per_row(rows, lambda _, winners: winners)
+
     def probabilities(self, rows: Data) -> Any:
         """P(class | row), with a column for each class."""
 

@@ -53,6 +53,14 @@ def thread_map(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
                 future.cancel()
 
 
+def even_slices(length: int, most: int) -> list[slice]:
+    """range(length) in nearly equal parts of at most `most`, to be shared among threads."""
+    count = -(-length // most)
+    if 1 < count < length:
+        count += count % 2  # An odd part out would leave a thread idle.
+    return [slice(length * part // count, length * (part + 1) // count) for part in range(count)]
+
+
 @cache
 def _pool(count: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(count, "covary", lambda: setattr(_worker, "active", True))

@@ -75,7 +75,7 @@ def check_size(count: int, length: int) -> None:
 
 def with_fixed_signs(vectors: Floats) -> Floats:
     """Turn each row so that its largest entry is positive; the first of them, if several tie."""
-    sizes = np.abs(vectors)
-    first = np.argmax(sizes >= (1 - _TIE) * sizes.max(axis=1, keepdims=True), axis=1)
+    largest = (1 - _TIE) * np.maximum(vectors.max(axis=1), -vectors.min(axis=1))[:, None]
+    first = np.argmax((vectors >= largest) | (vectors <= -largest), axis=1)
     leading = vectors[np.arange(len(vectors)), first]
-    return np.where(leading < 0, -1.0, 1.0)[:, None] * vectors
+    return np.multiply(np.where(leading < 0, -1.0, 1.0)[:, None], vectors, order="C")

@@ -4,7 +4,7 @@ Block Lanczos with full reorthogonalisation and thick restarts. Vectors are rows
 """
 
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -22,15 +22,18 @@ RESOLVED = 1e-5
 NEGLIGIBLE = 1e-27
 """Below this share of the largest, an eigenvalue is the square of a rounding error."""
 
-MAX_PASSES = 5000
-
 _TINY = np.finfo(float).tiny
 _HELD_BLOCKS = 18  # The subspace restarts when it has this many blocks to spare,
 _KEPT_BLOCKS = 5  # and keeps the best of this many beyond the vectors that are sought.
 
 
 def leading_eigenpairs(
-    multiply: Multiply, dim: int, count: int, width: int, tolerance: float = 1e-10
+    multiply: Multiply,
+    dim: int,
+    count: int,
+    width: int,
+    tolerance: float = 1e-10,
+    most_passes: int = 5000,
 ) -> tuple[Floats, Floats]:
     """The `count` largest eigenvalues and their vectors, with |A v - value v| <= tolerance value.
 
@@ -41,7 +44,8 @@ def leading_eigenpairs(
     with single_threaded_blas():
         while len(values) < count:
             floor = NEGLIGIBLE * values.max(initial=0)
-            found, axes = _lanczos(multiply, vectors, count - len(values), width, tolerance, floor)
+            goal = _Goal(count - len(values), tolerance, floor, most_passes)
+            found, axes = _lanczos(multiply, vectors, width, goal)
             found[found <= floor] = 0
             if _may_hide_ties(found, width, tolerance):
                 width *= 2
@@ -62,32 +66,40 @@ def _may_hide_ties(values: Floats, width: int, tolerance: float) -> bool:
     return False
 
 
-def _lanczos(
-    multiply: Multiply, known: Floats, count: int, width: int, tolerance: float, floor: float
-) -> tuple[Floats, Floats]:
+class _Goal(NamedTuple):
+    count: int
+    tolerance: float
+    floor: float
+    """A residual this small is rounding error."""
+    most_passes: int
+
+    def shortfall(self, values: Floats, residuals: Floats) -> float:
+        """How many times too large the worst residual is."""
+        allowed = self.tolerance * np.maximum(values, RESOLVED * values[0])
+        return float(np.max(residuals / allowed.clip(max(self.floor, _TINY))))
+
+
+def _lanczos(multiply: Multiply, known: Floats, width: int, goal: _Goal) -> tuple[Floats, Floats]:
     """The leading eigenpairs among the directions orthogonal to `known`."""
-    room = known.shape[1] - len(known)
-    held = 2 * count + _HELD_BLOCKS * width
+    count, room = goal.count, known.shape[1] - len(known)
+    held, kept = 2 * count + _HELD_BLOCKS * width, count + _KEPT_BLOCKS * width
     space = _Subspace(known, width, capacity=held if held + width <= room else room)
-    next_look = 0.0
-    for passes in track(range(MAX_PASSES), "Finding components"):
+    next_look = 0
+    for passes in track(range(goal.most_passes), "Finding components"):
         space.extend(multiply)
-        nearly_full = space.size + width > space.capacity
-        if space.size < count or (passes + 1 <= next_look and not nearly_full):
+        full = space.size + width > space.capacity
+        if space.size < count or (passes < next_look and not full):
             continue
         values, mixes = space.eigenpairs()
-        allowed = np.maximum(tolerance * np.maximum(values[:count], RESOLVED * values[0]), floor)
-        residuals = space.residuals(mixes[:count])
-        if np.all(residuals <= allowed):
+        shortfall = goal.shortfall(values[:count], space.residuals(mixes[:count]))
+        if shortfall <= 1:
             return values[:count].copy(), mixes[:count] @ space.basis
-        # Looking costs an eigendecomposition, and the slower the start, the slower the rest.
-        digits_to_go = np.log10(np.max(residuals / allowed.clip(_TINY)))
-        next_look = passes * (1 + digits_to_go / 60)
-        if space.capacity < min(space.size + width, room):
-            kept = count + _KEPT_BLOCKS * width
+        # Looking takes time too. A search that has been slow will not gain many digits at once.
+        next_look = int(passes * (1 + np.log10(min(shortfall, 1e10)) / 60))
+        if full and space.capacity < room:
             space.restart(values[:kept], mixes[:kept])
     raise ConvergenceError(
-        f"the components did not settle in {MAX_PASSES} passes; ask for fewer of them"
+        f"the components did not settle in {goal.most_passes} passes; ask for fewer of them"
     )
 
 

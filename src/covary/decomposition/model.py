@@ -17,7 +17,7 @@ from covary.forms.low_rank import low_rank
 from covary.gaussian import Gaussian
 from covary.tables import Block, rows_for
 from covary.tables.names import as_names
-from covary.typing import Data, FilePath, Floats, Name, frozen
+from covary.typing import Data, FilePath, Floats, Name, frozen, read_only
 
 if TYPE_CHECKING:
     from covary.kernels.project import Projection
@@ -46,8 +46,8 @@ class PCA(Explained, Saved):
     """The sum of the variances of the components that were left out."""
 
     def __post_init__(self) -> None:
-        vars(self)["components"] = with_fixed_signs(self.components)
-        for field in ("mean", "scale", "components", "variances"):
+        vars(self)["components"] = read_only(with_fixed_signs(self.components))
+        for field in ("mean", "scale", "variances"):
             vars(self)[field] = frozen(getattr(self, field))
 
     @property

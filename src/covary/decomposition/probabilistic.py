@@ -22,6 +22,8 @@ from covary.typing import Floats
 
 _TOLERANCE = 1e-7
 _MOST_STEPS = 2000
+_BLOCK_CELLS = 1 << 17
+_FEWEST_BLOCK_ROWS = 64  # A block must outweigh its sums, which are a matrix for each column.
 _LEAST_NOISE = 1e-10  # Of the smallest column's variance. Without noise the likelihood has no top.
 
 
@@ -36,7 +38,7 @@ class _Sums:
     """Expected sums over rows, in terms of u = (z, 1): what regresses each column on u."""
 
     grams: Floats
-    """For each column, u u' over the rows that have it."""
+    """For each column, the upper triangle of u u' over the rows that have it."""
     crosses: Floats
     """For each column, its value times u."""
     latent: Floats
@@ -76,6 +78,7 @@ def maximise(table: Table, spread: ColumnMoments, start: PCA, standardize: bool)
     scale = scales(spread.variance, standardize)
     coordinates = _Coordinates(spread.variance / scale**2, start.noise_variance)
     rows = 0.0
+    table = table.in_blocks_of(max(_BLOCK_CELLS, _FEWEST_BLOCK_ROWS * table.dim))
 
     def step(vector: Floats) -> tuple[Floats, float]:
         nonlocal rows
@@ -101,33 +104,31 @@ def maximise(table: Table, spread: ColumnMoments, start: PCA, standardize: bool)
 
 def _expect(origin: Floats, scale: Floats, parameters: _Parameters, block: Block) -> _Sums:
     """The E-step: each row's z is Gaussian, given the cells that it has."""
-    factor, offset, noise = parameters
-    dim, rank = factor.shape
     block, weights = counted(block)
-    values = (block.values - origin) / scale
+    values = block.values - origin
+    values /= scale
     gaps = np.isnan(values)
     values[gaps] = 0
     seen = 1.0 - gaps
     weights = weights * ~gaps.all(axis=1)
+    means, covariances = _posteriors(parameters, values, seen)
 
-    pairs = np.einsum("ja,jb->jab", factor, factor).reshape(dim, -1)
-    precisions = (seen @ pairs).reshape(-1, rank, rank) / noise + np.eye(rank)
-    covariances = np.linalg.inv(precisions)
-    pull = (values @ factor - seen @ (factor * offset[:, None])) / noise
-    means = np.einsum("iab,ib->ia", covariances, pull)
-
-    residuals = means @ factor.T + offset - values
-    misfit = np.einsum("ij,ij,ij->i", residuals, residuals, seen)
-    squares = misfit + noise * (rank - np.einsum("iaa->i", covariances))
-    log_determinants = np.linalg.slogdet(precisions)[1] + seen.sum(axis=1) * np.log(noise)
+    factor, offset, noise = parameters
+    regressors = np.column_stack([means, np.ones(len(means))])
+    residuals = regressors @ np.vstack([factor.T, offset])
+    residuals -= values
+    residuals *= seen
+    misfit = np.einsum("ij,ij->i", residuals, residuals)
+    squares = misfit + noise * (factor.shape[1] - np.einsum("iaa->i", covariances))
+    log_determinants = seen.sum(axis=1) * np.log(noise) - np.linalg.slogdet(covariances)[1]
     deviance = misfit / noise + (means**2).sum(axis=1) + log_determinants
 
-    regressors = np.column_stack([means, np.ones(len(means))])
     second_moments = np.einsum("ia,ib->iab", regressors, regressors)
     second_moments[:, :-1, :-1] += covariances
     second_moments *= weights[:, None, None]
+    down, across = np.triu_indices(regressors.shape[1])
     return _Sums(
-        grams=np.tensordot(seen.T, second_moments, 1),
+        grams=seen.T @ second_moments[:, down, across],
         crosses=values.T @ (weights[:, None] * regressors),
         latent=second_moments.sum(axis=0),
         squares=weights @ squares,
@@ -135,9 +136,30 @@ def _expect(origin: Floats, scale: Floats, parameters: _Parameters, block: Block
     )
 
 
+def _posteriors(parameters: _Parameters, values: Floats, seen: Floats) -> tuple[Floats, Floats]:
+    """Each row's mean (n, k) and covariance (n, k, k) of z. `values` are 0 where not `seen`."""
+    factor, offset, noise = parameters
+    rank = factor.shape[1]
+    down, across = np.triu_indices(rank)
+    lines = np.ascontiguousarray(factor.T)
+    precisions = _symmetric(seen @ (lines[down] * lines[across]).T, rank) / noise + np.eye(rank)
+    covariances = np.linalg.inv(precisions)
+    pull = (values @ factor - seen @ (factor * offset[:, None])) / noise
+    return np.einsum("iab,ib->ia", covariances, pull), covariances
+
+
+def _symmetric(triangles: Floats, side: int) -> Floats:
+    """(n, side, side) matrices, from a row for the upper triangle of each."""
+    down, across = np.triu_indices(side)
+    places = np.empty((side, side), int)
+    places[down, across] = places[across, down] = np.arange(len(down))
+    return triangles.take(places, axis=1)
+
+
 def _best_for(sums: _Sums, observed_cells: float) -> _Parameters:
     """The M-step. The expansion folds the mean and covariance that z shows into the factor."""
-    coefficients = np.linalg.solve(sums.grams, sums.crosses[:, :, None])[:, :, 0]
+    grams = _symmetric(sums.grams, len(sums.latent))
+    coefficients = np.linalg.solve(grams, sums.crosses[:, :, None])[:, :, 0]
     factor, offset = coefficients[:, :-1], coefficients[:, -1]
     moments = sums.latent / sums.latent[-1, -1]
     centre = moments[:-1, -1]

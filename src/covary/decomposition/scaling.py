@@ -30,11 +30,3 @@ def scales(variances: Floats, standardize: bool) -> Floats:
     if not standardize:
         return np.ones(len(variances))
     return np.sqrt(np.where(variances > 0, variances, 1))
-
-
-def even_slices(length: int, most: int) -> list[slice]:
-    """range(length) in nearly equal parts of at most `most`, to be shared among threads."""
-    count = -(-length // most)
-    if 1 < count < length:
-        count += count % 2  # An odd part out would leave a thread idle.
-    return [slice(length * part // count, length * (part + 1) // count) for part in range(count)]

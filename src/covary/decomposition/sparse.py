@@ -1,6 +1,7 @@
 """PCA of a SciPy sparse matrix. The mean is taken off its products, so the zeros stay implicit."""
 
 import operator
+from dataclasses import dataclass
 from functools import reduce
 from itertools import pairwise
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from covary.decomposition import spectrum
 from covary.decomposition.choice import Choice, check_size
 from covary.decomposition.krylov import Multiply
 from covary.decomposition.large import residual_variance
@@ -19,11 +21,13 @@ from covary.kernels.sparse_rows import add_scatter
 from covary.kernels.tiles import new_tile
 from covary.moments import require_squarable
 from covary.tables import Table
-from covary.threads import thread_map
+from covary.threads import even_slices, thread_map
 from covary.typing import Floats
 
 _PART_ENTRIES = 1 << 18  # Enough to be worth handing to a thread.
 _MOST_PARTS = 16
+_GRAM_SIDE_PER_COMPONENT = 50
+_LARGEST_GRAM_SIDE = 4000
 
 
 def fit(matrix: Any, table: Table, components: float | None, standardize: bool) -> PCA:
@@ -39,18 +43,17 @@ def fit(matrix: Any, table: Table, components: float | None, standardize: bool) 
     scale = scales(scatter / freedom, standardize)
     diagonal = scatter / (freedom * scale**2)
 
-    # The covariance is Z' Z, where Z = matrix - outer(roots, shift).
-    roots, shift = np.sqrt(weights / freedom), offset / scale
+    roots = np.sqrt(weights / freedom)
     matrix.data *= roots.repeat(np.diff(matrix.indptr))
     if standardize:
         matrix.data /= scale[matrix.indices]
+    centred = _Centred(matrix, roots, offset / scale)  # The covariance is centred' centred.
     if table.dim <= table.rows:
-        values, axes = choice.search(_gram(matrix, roots, shift), table.dim, diagonal.sum(), LANES)
+        values, axes = centred.eigenpairs(choice, diagonal.sum(), table.rows - 1)
     else:
-        multiply = _gram(matrix.T.tocsr(), shift, roots)
-        values, mixes = choice.search(multiply, table.rows, diagonal.sum(), LANES)
+        values, mixes = centred.transposed().eigenpairs(choice, diagonal.sum(), table.rows - 1)
         check_size(len(values), table.dim)
-        axes = np.linalg.qr(matrix.T @ mixes.T - np.outer(shift, mixes @ roots))[0].T
+        axes = np.linalg.qr(centred.transposed_times(mixes.T))[0].T
     rest = residual_variance(diagonal, values, axes)
     return PCA(table.columns, origin + offset, scale, axes, values, rest)
 
@@ -88,33 +91,62 @@ def _shift_full_columns(matrix: Any, weights: Floats) -> tuple[Any, Floats]:
     return matrix, origin
 
 
-def _gram(matrix: Any, left: Floats, right: Floats) -> Multiply:
-    """Products with Z' Z, where Z = matrix - outer(left, right)."""
-    rows, dim = matrix.shape
-    starts, columns = matrix.indptr.astype(np.int64), matrix.indices.astype(np.uint32)
-    # Each part has a total of its own, which its entries must outweigh.
-    count = min(1 + matrix.nnz // max(_PART_ENTRIES, 16 * dim), _MOST_PARTS)
-    if count > 1:
-        count += count % 2
-    edges = [*np.searchsorted(starts, np.arange(count) * matrix.nnz // count), rows]
+@dataclass(frozen=True)
+class _Centred:
+    """Z = matrix - outer(left, right), where the matrix is in compressed sparse rows."""
 
-    def multiply_register(vectors: Floats) -> Floats:
-        given = new_tile(dim, LANES)[:dim]
-        given[:, : len(vectors)] = vectors.T
-        along = right @ given
+    matrix: Any
+    left: Floats
+    right: Floats
 
-        def product(part: tuple[int, int]) -> Floats:
-            first, stop = part
-            total = new_tile(dim, LANES)[: dim + 1]
-            own_starts, own_left = starts[first : stop + 1], left[first:stop]
-            add_scatter(own_starts, columns, matrix.data, own_left, along, given, total)
-            return total
+    def transposed(self) -> "_Centred":
+        return _Centred(self.matrix.T.tocsr(), self.right, self.left)
 
-        total = reduce(operator.iadd, thread_map(product, pairwise(edges))).T[: len(vectors)]
-        return np.asarray(total[:, :-1] - np.outer(total[:, -1], right))
+    def transposed_times(self, columns: Floats) -> Floats:
+        return np.asarray(self.matrix.T @ columns - np.outer(self.right, self.left @ columns))
 
-    def multiply(vectors: Floats) -> Floats:
-        firsts = range(0, len(vectors), LANES)
-        return np.vstack([multiply_register(vectors[first : first + LANES]) for first in firsts])
+    def eigenpairs(self, choice: Choice, trace: float, rank: int) -> tuple[Floats, Floats]:
+        """The chosen ones of Z' Z, whose rank is at most `rank`."""
+        dim = len(self.right)
+        cheap = self._gram_is_cheap(max(choice.count, 10))
+        if cheap and (found := spectrum.of_gram(self._gram(), choice, min(rank, dim))):
+            return found.values, found.vectors
+        return choice.search(self._multiplier(), dim, trace, LANES)
 
-    return multiply
+    def _gram_is_cheap(self, count: int) -> bool:
+        """Beside the Krylov solver's search for `count` vectors."""
+        products = np.square(np.diff(self.matrix.indptr), dtype=float).sum()
+        small = len(self.right) <= min(_GRAM_SIDE_PER_COMPONENT * count, _LARGEST_GRAM_SIDE)
+        return bool(small and products <= 2 * count * (self.matrix.nnz + _PART_ENTRIES))
+
+    def _gram(self) -> Floats:
+        matrix, left, right = self.matrix, self.left, self.right
+        half = np.outer(left @ matrix - left @ left / 2 * right, right)
+        return np.asarray((matrix.T @ matrix).toarray() - half - half.T)
+
+    def _multiplier(self) -> Multiply:
+        matrix, dim = self.matrix, len(self.right)
+        starts, columns = matrix.indptr.astype(np.int64), matrix.indices.astype(np.uint32)
+        # Each part has a total of its own, which its entries must outweigh.
+        size = max(_PART_ENTRIES, 16 * dim, matrix.nnz // _MOST_PARTS + 1)
+        firsts = [entries.start for entries in even_slices(max(matrix.nnz, 1), size)]
+        parts = [*pairwise([*np.searchsorted(starts, firsts), len(self.left)])]
+
+        def multiply_register(vectors: Floats) -> Floats:
+            given = new_tile(dim, LANES)[:dim]
+            given[:, : len(vectors)] = vectors.T
+            along = self.right @ given
+
+            def product(part: tuple[int, int]) -> Floats:
+                first, stop = part
+                total = new_tile(dim, LANES)[: dim + 1]
+                own_starts, own_left = starts[first : stop + 1], self.left[first:stop]
+                add_scatter(own_starts, columns, matrix.data, own_left, along, given, total)
+                return total
+
+            total = reduce(operator.iadd, thread_map(product, parts)).T[: len(vectors)]
+            return np.asarray(total[:, :-1] - np.outer(total[:, -1], self.right))
+
+        return lambda vectors: np.vstack(
+            [multiply_register(vectors[i : i + LANES]) for i in range(0, len(vectors), LANES)]
+        )

@@ -1,16 +1,19 @@
 """Dense eigenproblems: quickly from a Gram matrix, or from its root when that loses digits."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
 
 from covary.decomposition.choice import Choice
-from covary.decomposition.krylov import NEGLIGIBLE, RESOLVED
+from covary.decomposition.krylov import NEGLIGIBLE, RESOLVED, leading_eigenpairs
 from covary.errors import ConvergenceError
 from covary.threads import blas_for
 from covary.typing import Floats
 
+_SIDE_PER_KRYLOV_VECTOR = 50
 _GRADED = 1e-8  # A singular value below this share of the largest keeps half its digits at most.
 
 
@@ -22,22 +25,43 @@ class Spectrum(NamedTuple):
     """The sum of the eigenvalues that were not chosen."""
 
 
-def of_gram(gram: Floats, choice: Choice, rank: int) -> Spectrum | None:
-    """The chosen eigenpairs of a matrix of at most this `rank`; None if rounding blurs any."""
-    side, total = len(gram), gram.trace()
-    with blas_for(side):
-        if choice.share is None and 4 * choice.count < side:
-            subset = side - choice.count, side - 1
-            values, vectors = scipy.linalg.eigh(gram, subset_by_index=subset, check_finite=False)
-        else:
-            values, vectors = np.linalg.eigh(gram)
-    count = choice.among(values[::-1], total)
-    values, vectors = values[::-1][:count], vectors.T[::-1][:count]
-    rest, smallest = 0.0, values[-1]
-    if count < rank:
-        rest = total - values.sum()
-        smallest = min(smallest, rest)
-    return Spectrum(vectors, values, rest) if smallest > RESOLVED * values[0] else None
+def of_gram(
+    gram: Floats, choice: Choice, rank: int, along: Callable[[Floats], Floats] | None = None
+) -> Spectrum | None:
+    """The chosen eigenpairs of a matrix of at most this `rank`; None if rounding blurs any.
+
+    `along(V)` is V @ gram @ V', summed afresh from the rows. It sharpens the small eigenvalues.
+    """
+    total = gram.trace()
+    with blas_for(len(gram)):
+        values, vectors = _leading(gram, choice.count if choice.share is None else len(gram))
+    count = choice.among(values, total)
+    floor, rest = RESOLVED * values[0], total - values[:count].sum()
+    if along and len(values) == len(gram) and 0 < floor >= values[count - 1]:
+        blurred = values <= floor
+        values[blurred], turn = _leading(along(vectors[blurred]), len(gram))
+        vectors[blurred] = turn @ vectors[blurred]
+        floor, rest = RESOLVED * floor, values[count:].sum()
+    if values[count - 1] <= floor or (count < rank and rest <= floor):
+        return None
+    return Spectrum(vectors[:count], values[:count], rest if count < rank else 0.0)
+
+
+def _leading(gram: Floats, count: int) -> tuple[Floats, Floats]:
+    """At least the `count` largest eigenvalues, falling, and their vectors as rows."""
+    side = len(gram)
+    if side >= _SIDE_PER_KRYLOV_VECTOR * max(count, 10):
+        # It is several times quicker if they stand clear of the rest, and soon given up if not.
+        with suppress(ConvergenceError):
+            return leading_eigenpairs(
+                lambda vectors: vectors @ gram, side, count, 4, 1e-13, most_passes=side // 20
+            )
+    if 4 * count < side:
+        subset = side - count, side - 1
+        values, vectors = scipy.linalg.eigh(gram, subset_by_index=subset, check_finite=False)
+    else:
+        values, vectors = np.linalg.eigh(gram)
+    return values[::-1], vectors.T[::-1]
 
 
 def of_root(root: Floats, choice: Choice, exact_rank: bool) -> Spectrum:

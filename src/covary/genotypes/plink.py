@@ -9,11 +9,10 @@ import numpy as np
 
 from covary.atomic import replacing
 from covary.decomposition.explained import component_names
-from covary.decomposition.scaling import even_slices
 from covary.errors import FileError
 from covary.kernels.packed import SPARE_BYTES, Packed
 from covary.progress import track
-from covary.threads import thread_map
+from covary.threads import even_slices, thread_map
 from covary.typing import Bools, FilePath, Floats
 
 T = TypeVar("T")

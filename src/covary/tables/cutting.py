@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from covary.tables.batches import Block
+from covary.threads import even_slices
 
 _FEWEST_CELLS = 1 << 17
 _QUICK_CELLS = 1 << 18
@@ -40,9 +41,5 @@ def cut(
 def evenly(
     block: Block, first: int, end: int, size: int, overlap: tuple[int, int]
 ) -> Iterator[Block]:
-    count = -(-(end - first) // size)
-    count += count % 2 if count > 1 else 0  # An odd block out would leave a thread idle.
-    for part in range(count):
-        low, high = (first + (end - first) * edge // count for edge in (part, part + 1))
-        if high > low:
-            yield block.between(low, high, overlap)
+    for part in even_slices(end - first, size):
+        yield block.between(first + part.start, first + part.stop, overlap)

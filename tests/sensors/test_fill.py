@@ -11,11 +11,12 @@ from scipy.signal import lfilter
 import covary
 from covary.cli import run
 from covary.errors import DataError
-from covary.sensors.fill import fill_accuracy, sample
+from covary.sensors.fill import fill_accuracy, filler, sample
 from covary.sensors.fill.autoregression import Autoregression
 from covary.sensors.fill.calibration import Calibration
+from covary.sensors.fill.model import Guesses
 from covary.sensors.fill.series import Lines, Series
-from covary.sensors.fill.trial import Guesses, Trial
+from covary.sensors.fill.trial import Trial
 from covary.tables import cutting
 
 
@@ -49,24 +50,25 @@ def timed(values):
     return frame.add_prefix("room ")
 
 
-@pytest.mark.parametrize("lags", [0, 1, 2])
-@pytest.mark.parametrize("shape", [(0.3, 1, False), (0.15, 2, True), (0.02, 1, False)])
-def test_the_banded_solve_equals_dense_conditioning(rng, lags, shape):
-    rows, dim = 150, 3
+@pytest.mark.parametrize(("lags", "dim"), [(0, 3), (1, 3), (2, 3), (8, 1), (2, 13)])
+@pytest.mark.parametrize("shape", [(0.3, 1, False), (0.15, 3, True), (0.02, 1, False)])
+def test_the_banded_solve_equals_dense_conditioning(rng, lags, dim, shape):
+    rows = 450 // dim
     size, breaks = (lags + 1) * dim, rng.random(rows) < 0.03
     root = rng.normal(size=(size, 2 * size))
     model = Autoregression.from_moments(rng.normal(size=size), root @ root.T / size, dim)
     table = holes(rng, rng.normal(size=(rows, dim)), *shape)
     series = Series(table, breaks, lags)
     counted = series.depth == lags
-    variance, spread = model.condition(series, counted)
+    variance = model.condition(series)
+    spread = series.band.covariance_sum(series.first, counted, lags, dim)
 
     precision, linear = np.zeros((len(series.cells),) * 2), np.zeros(len(series.cells))
     windows = [slice(row * dim, row * dim + size) for row in range(rows)]
     for window, depth in zip(windows, series.depth, strict=True):
         precision[window, window] += model.precisions[depth]
         linear[window] += model.linear[depth]
-    cells = np.append(np.zeros(lags * dim), table)
+    cells = np.pad(table.ravel(), lags * dim)
     gaps, cov = np.isnan(cells), np.zeros_like(precision)
     cov[np.ix_(gaps, gaps)] = np.linalg.inv(precision[np.ix_(gaps, gaps)])
     expected = -cov @ (precision @ np.nan_to_num(cells) + linear)
@@ -77,8 +79,7 @@ def test_the_banded_solve_equals_dense_conditioning(rng, lags, shape):
 
 def test_interpolation_equals_that_of_pandas(rng):
     table = holes(rng, sensors(rng, 60), 0.5)
-    place = np.flatnonzero(np.isnan(table))
-    assert_allclose(Lines.through(table, place).value, lines(table).take(place))
+    assert_allclose(Lines.through(table).value, lines(table)[np.isnan(table)])
 
 
 def test_a_lone_gap_in_an_autoregression_has_its_closed_form(rng):
@@ -193,6 +194,42 @@ def test_intervals_widen_where_the_other_columns_show_drift(rng):
     assert coverage(covary.fill(table), truth) > 0.9
 
 
+def test_intervals_widen_where_a_stopped_sensor_had_a_drift_of_its_own(rng):
+    truth = sensors(rng, 6000, memory=0.5)
+    truth[:, 0] += np.arange(6000) / 400
+    table = truth.copy()
+    table[3000:, 0] = np.nan
+    assert coverage(covary.fill(table), truth) > 0.9
+
+
+def test_stopped_random_walks_are_not_led_astray_by_unrelated_ones(rng):
+    ours, held = [], []
+    for _ in range(8):
+        truth = rng.normal(size=(600, 12)).cumsum(axis=0)
+        table = truth.copy()
+        table[300:, 0] = np.nan
+        ours.append(rmse(covary.fill(table).values, truth, table))
+        held.append(rmse(lines(table), truth, table))
+    assert np.mean(ours) < 1.2 * np.mean(held)  # Holding the last reading is the best possible.
+
+
+def test_a_stopped_duplicate_is_filled_from_its_twin(rng):
+    truth = sensors(rng)[:, [0, 0, 1, 2]]
+    table = truth.copy()
+    table[800:, 0] = np.nan
+    assert_allclose(covary.fill(table).values, truth, atol=1e-3)
+
+
+@pytest.mark.parametrize("convert", [timed, np.asarray])
+def test_a_lone_column_follows_its_day_and_its_week_across_a_gap(rng, convert):
+    day, minute = np.divmod(10 * np.arange(8 * 1008), 1440)
+    at_work = (minute >= 480) & (minute < 1020) & (day % 7 < 5)
+    truth = at_work[:, None] + 0.1 * rng.normal(size=(len(day), 1)) + 0.01 * day[:, None]
+    table = holes(rng, truth, 0.15, 144)
+    filled = covary.fill(convert(table))
+    assert rmse(np.asarray(filled.values), truth, table) < 0.4  # 0.2 is noise; a line has 1.1.
+
+
 def test_a_lone_column_with_a_slow_level_does_not_lose_to_interpolation(rng):
     level, noise = rng.normal(size=(2, 20_000, 1))
     truth = 0.05 * level.cumsum(axis=0) + lfilter([0.3], [1, -0.7], noise, axis=0)
@@ -206,7 +243,7 @@ def test_fills_move_towards_the_line_only_where_it_did_better(rng):
     guesses = Guesses(0.0 * zeros, 1.0 + zeros, pull, column, zeros, zeros, zeros)
     truth = np.array([-1, 0.5, 2])[column] * pull + 0.1 * noise
     trial = Trial(guesses, np.arange(9000), truth, pull, runs, runs)
-    fills, _ = Calibration.fit(trial, 3).apply(guesses)
+    fills, _ = Calibration.fit(trial, 3)[0].apply(guesses)
     assert_allclose(fills, np.array([0, 0.5, 1])[column] * pull, rtol=0.02)
 
 
@@ -257,9 +294,21 @@ def test_blocks_and_batches_do_not_show(rng, monkeypatch):
     table = holes(rng, holes(rng, sensors(rng, 3000), 0.1, 200))
     whole = covary.fill(table)
     monkeypatch.setattr(cutting, "_FEWEST_CELLS", 1)
+    monkeypatch.setattr(filler, "sample_rows", lambda table: 0)
     parts = covary.fill(iter(np.split(table, [1, 700, 700, 1900])))
     assert_allclose(parts.values, whole.values, atol=1e-6)
     assert_allclose(parts.upper, whole.upper, atol=1e-6)
+
+
+def test_a_gap_longer_than_any_block_is_filled_as_in_one_piece(rng, monkeypatch):
+    table = sensors(rng, 9000, 3, memory=0.5) + 0.1 * rng.normal(size=(9000, 3)).cumsum(axis=0)
+    table[2500:8000, 0] = np.nan
+    whole = covary.fill(table)
+    monkeypatch.setattr(cutting, "_FEWEST_CELLS", 1)
+    monkeypatch.setattr(filler, "sample_rows", lambda table: 0)
+    parts = covary.fill(table)
+    assert_allclose(parts.values, whole.values, atol=1e-4)
+    assert_allclose(parts.upper, whole.upper, atol=1e-4)
 
 
 @pytest.mark.parametrize(("rows", "dim", "memory"), [(40, 400, 0), (300, 100, 0.95)])

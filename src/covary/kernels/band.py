@@ -1,174 +1,209 @@
 """Condition a Gaussian autoregression on its observed cells.
 
-Gaps more than `lags` rows apart are independent given the rest. So the precision of the gaps,
-taken row by row, is a band of varying width, and its LDL' factor stays inside that band.
-Each line of the band ends in zeros, so that loops over it may overrun by part of a vector.
-Indices are unsigned in inner loops, which spares Numba's test for negative ones.
+The gaps are numbered row by row. Those more than `lags` rows apart are independent given the rest,
+so their precision matrix Q is a band, in which line i runs from the diagonal up to `end[i]`. The
+factor Q = L D L' stays inside that band, and so do the entries of Q^-1 that are needed.
+
+A new line is a weighted sum of the lines just before it. Those are kept in `ring`, a small array
+that has a line's entry j at `[line % len(ring), len(ring) + j - line]`, and room to overrun.
 """
+
+from typing import Any
 
 import numpy as np
 
-from covary.kernels import simd
-from covary.kernels.jit import helper, inlined, kernel
-from covary.kernels.simd import LANES, VECTOR_BYTES, load, multiply_add, splat, store
+from covary.kernels.jit import inlined, kernel, signed
+from covary.kernels.jit import unsigned as u
+from covary.kernels.simd import LANES, load_four, multiply_add_four, splat, store_four
 from covary.typing import Bools, Floats, Ints
 
+_STRIDE = 4 * LANES
+"""A line is summed this many entries at a time, in registers."""
 _SLOTS = 1021
-"""Of the hash table in which clusters of gaps look for an earlier one of their shape."""
-u = np.uint64
+"""Of the hash table in which a cluster of gaps looks for an earlier one of its shape."""
+
+
+class Band:
+    """The layout of Q for some gaps, and the memory in which it is solved.
+
+    `place` is each gap's position among the cells, and `stencil` its row of the stencils.
+    """
+
+    def __init__(self, place: Ints, stencil: Ints, end: Ints) -> None:
+        self.place, self.stencil, self.end = place, stencil, end
+        self.start, self.fresh = np.empty_like(place), np.empty_like(place)
+        size, widest = _lay_out(*self._layout, np.zeros(_SLOTS, np.int64))
+        self._entries = np.empty(size)
+        lines = 1 << widest.bit_length()
+        self._ring = np.zeros((lines, 2 * lines + 2 * _STRIDE + LANES))
+
+    def condition(self, cells: Floats, stencils: Floats, offsets: Floats, dim: int) -> Floats:
+        """Move the gaps among `cells` to their expected values, and return their variances.
+
+        `cells` is a table laid row by row, between `lags` rows of padding at each end. The slope
+        of minus the log density in a cell is its stencil times the 2 lags + 1 rows around it, plus
+        its offset.
+        """
+        slope = np.zeros(len(self.place))
+        _factor(*self._layout, self._entries, self._ring, slope, cells, stencils, offsets, dim)
+        padding = (stencils.shape[1] - dim) // 2
+        _invert(*self._layout, self._entries, self._ring, slope, cells[padding:])
+        return self._entries[self.start]
+
+    def covariance_sum(self, first: Ints, counted: Bools, lags: int, dim: int) -> Floats:
+        """After `condition`: the gaps' covariance, summed over the `counted` windows of rows.
+
+        Window t is the rows t - lags to t, and `first[t]` is the number of gaps before row t.
+        """
+        upper = np.zeros(((lags + 1) * dim,) * 2)
+        _sum_windows(self.place, self.start, self._entries, first, counted, lags, dim, upper)
+        return upper + np.triu(upper, 1).T
+
+    @property
+    def _layout(self) -> tuple[Ints, Ints, Ints, Ints, Ints]:
+        return self.place, self.stencil, self.end, self.start, self.fresh
 
 
 @kernel
-def condition_gaps(
-    cells: Floats,
-    place: Ints,
-    first: Ints,
-    depth: Ints,
-    precisions: Floats,
-    linear: Floats,
-    counted: Bools,
-    variance: Floats,
-    spread: Floats,
-) -> None:
-    """Move the gaps among `cells` to their expected values, and write each one's `variance`.
+def _lay_out(
+    place: Ints, stencil: Ints, end: Ints, start: Ints, fresh: Ints, seen: Ints
+) -> tuple[int, int]:
+    """Give each line its `start` among the entries. Returns their number, and the widest line.
 
-    `cells` is a table laid row by row after `lags` rows of padding, so that a window w of rows is
-    one slice. The window that ends at row t adds w'Pw/2 + b'w to minus the log density, with P and
-    b the entries `depth[t]` of `precisions` and `linear`. If it is `counted`, the covariance of
-    its gaps is added to the upper triangle of `spread`. `place` is each gap's flat position in the
-    table, ascending, and `first[t]` counts the gaps before row t.
+    A cluster of gaps with the shape of an earlier one, such as another outage of the same length,
+    shares its lines and is not `fresh`: it is factored and inverted only once.
     """
-    lags, size = len(precisions) - 1, precisions.shape[1]
-    dim = size // (lags + 1)
-    start, width = np.empty(len(place), np.int64), np.empty(len(place), np.int64)
-    fresh, slope = np.empty(len(place), np.int64), np.zeros(len(place))
-    band = np.zeros(_lay_out(place, first, depth, lags, dim, start, width, fresh))
-    for row in range(len(depth)):
-        level, corner, stop = u(depth[row]), (row - lags) * dim, first[row + 1]
-        for i in range(first[row - depth[row]], stop):
-            line, base, total = u(place[i] - corner), start[i] - i, 0.0
-            for k in range(size):
-                total += precisions[level, line, u(k)] * cells[u(row * dim + k)]
-            slope[i] += total + linear[level, line]
-            if fresh[i]:
-                for j in range(i, stop):
-                    band[u(base + j)] += precisions[level, line, u(place[u(j)] - corner)]
-    _factor_and_solve(band, start, width, fresh, slope)
-    _invert(band, start, width, fresh, np.zeros(size + 2 * LANES))
+    size = widest = head = 0
+    while head < len(place):
+        stop, slot = head, 0
+        while stop == head or stop < end[stop - 1]:
+            slot = (31 * slot + stencil[stop] + place[stop] - place[head] + 1) & 0xFFFFFFF
+            stop += 1
+        back = head - seen[slot % _SLOTS]
+        repeats, i = back > 0, head
+        while repeats and i < stop:
+            repeats = stencil[i] == stencil[i - back] and end[i] - back == end[i - back]
+            repeats &= place[i] - place[head] == place[i - back] - place[head - back]
+            i += 1
+        seen[slot % _SLOTS] = head
+        for i in range(head, stop):
+            start[i], fresh[i] = start[i - back] if repeats else size, not repeats
+            size += 0 if repeats else end[i] - i
+            widest = max(widest, end[i] - i)
+        head = stop
+    return size, widest
+
+
+@kernel
+def _factor(
+    place: Ints,
+    stencil: Ints,
+    end: Ints,
+    start: Ints,
+    fresh: Ints,
+    entries: Floats,
+    ring: Floats,
+    slope: Floats,
+    cells: Floats,
+    stencils: Floats,
+    offsets: Floats,
+    dim: int,
+) -> None:
+    """Write 1 / D and L' to the entries, and L^-1 times the gaps' slopes to `slope`."""
+    span, oldest, zero = stencils.shape[1], 0, splat(0.0)
     for i in range(len(place)):
-        cells[lags * dim + place[i]] -= slope[i]
-        variance[i] = band[start[i]]
-    for row in range(len(depth)):
+        own, corner, width = u(stencil[i]), place[i] - stencil[i] % dim, end[i] - i
+        total = slope[i] + offsets[own]
+        for k in range(span):
+            total += stencils[own, u(k)] * cells[u(corner + k)]
+        slope[i] = total
+        while end[oldest] <= i:
+            oldest += 1
+        if fresh[i]:
+            line, middle, shift = u(i & (len(ring) - 1)), len(ring), (span - dim) // 2 - corner
+            low = oldest
+            for j in range(i, end[i], _STRIDE):
+                while end[low] <= j:
+                    low += 1
+                sums = zero, zero, zero, zero
+                for k in range(low, i):
+                    sums = _added(sums, entries[u(start[u(k)] + i - k)], _address(ring, k, j))
+                store_four(_address(ring, i, j), sums)
+                store_four(_address(ring, i, j + _STRIDE), (zero, zero, zero, zero))
+            reciprocal = 1 / (stencils[own, u(shift + place[i])] - ring[line, u(middle)])
+            entries[u(start[i])] = reciprocal
+            for j in range(1, width):
+                entry = stencils[own, u(shift + place[u(i + j)])] - ring[line, u(middle + j)]
+                ring[line, u(middle + j)], entries[u(start[i] + j)] = entry, entry * reciprocal
+        for j in range(1, width):
+            slope[u(i + j)] -= entries[u(start[i] + j)] * total
+
+
+@kernel
+def _invert(
+    place: Ints,
+    stencil: Ints,
+    end: Ints,
+    start: Ints,
+    fresh: Ints,
+    entries: Floats,
+    ring: Floats,
+    slope: Floats,
+    cells: Floats,
+) -> None:
+    """Finish the solve, and replace the factor by Q^-1 with Takahashi's recursion."""
+    mask, middle, zero = len(ring) - 1, len(ring), splat(0.0)
+    for i in range(len(place) - 1, -1, -1):
+        at, width = start[i], end[i] - i
+        step = slope[i] * entries[u(at)]
+        for j in range(1, width):
+            step -= entries[u(at + j)] * slope[u(i + j)]
+        slope[i] = step
+        cells[u(place[i])] -= step
+        if not fresh[i]:
+            continue
+        for j in range(i + 1, end[i], _STRIDE):
+            sums = zero, zero, zero, zero
+            for k in range(i + 1, end[i]):
+                sums = _added(sums, entries[u(at + k - i)], _address(ring, k, j))
+            store_four(_address(ring, i, j), sums)
+        line, variance = u(i & mask), entries[u(at)]
+        for j in range(1, width):
+            entry = -ring[line, u(middle + j)]
+            variance -= entries[u(at + j)] * entry
+            ring[line, u(middle + j)] = ring[u((i + j) & mask), u(middle - j)] = entry
+            entries[u(at + j)] = entry
+        ring[line, u(middle)] = entries[u(at)] = variance
+
+
+@kernel
+def _sum_windows(
+    place: Ints,
+    start: Ints,
+    entries: Floats,
+    first: Ints,
+    counted: Bools,
+    lags: int,
+    dim: int,
+    upper: Floats,
+) -> None:
+    for row in range(lags, len(counted)):
         if counted[row]:
             corner, stop = (row - lags) * dim, first[row + 1]
             for i in range(first[row - lags], stop):
                 line, base = u(place[i] - corner), start[i] - i
                 for j in range(i, stop):
-                    spread[line, u(place[u(j)] - corner)] += band[u(base + j)]
-
-
-@helper
-def _lay_out(
-    place: Ints,
-    first: Ints,
-    depth: Ints,
-    lags: int,
-    dim: int,
-    start: Ints,
-    width: Ints,
-    fresh: Ints,
-) -> int:
-    """Give each gap its line of the band, and return the band's size.
-
-    A cluster of gaps with the shape of an earlier one, such as another outage of the same length,
-    shares its lines and is not `fresh`: it is factored and inverted only once.
-    """
-    rows, size, row = len(depth), 0, 0
-    seen, seen_count = np.empty(_SLOTS, np.int64), np.empty(_SLOTS, np.int64)
-    for slot in range(_SLOTS):
-        seen_count[slot] = 0
-    while row < rows:
-        top, head, unbroken = row, first[row], True
-        while first[min(row + lags + 1, rows)] > first[row + 1] > head:
-            row += 1
-        row += 1
-        count = first[row] - head
-        if not count:
-            continue
-        for later in range(top, row + lags):
-            unbroken = unbroken and later < rows and depth[later] == lags
-        slot = 0
-        for i in range(head, head + count):
-            slot = (31 * slot + place[i] - top * dim + 1) & 0xFFFFFFF
-        slot %= _SLOTS
-        twin = seen[slot]
-        repeat = unbroken and seen_count[slot] == count and (place[head] - place[twin]) % dim == 0
-        for k in range(count):
-            repeat = repeat and place[head + k] - place[head] == place[twin + k] - place[twin]
-        if unbroken and not repeat:
-            seen[slot], seen_count[slot] = head, count
-        for member in range(top, row):
-            for i in range(first[member], first[member + 1]):
-                width[i], fresh[i] = first[min(member + lags + 1, rows)] - i, not repeat
-                start[i] = start[twin + i - head] if repeat else size
-                if not repeat:
-                    size += width[i] + LANES - 1
-    return size
-
-
-@helper
-def _factor_and_solve(band: Floats, start: Ints, width: Ints, fresh: Ints, slope: Floats) -> None:
-    """Gaussian elimination, which leaves D L' in the band."""
-    base = int(np.int64(band.ctypes.data))
-    for i in range(len(start)):
-        line, reciprocal = start[i], 1 / band[start[i]]
-        if fresh[i]:
-            for j in range(1, width[i]):
-                ratio, below = band[u(line + j)] * reciprocal, start[u(i + j)]
-                _add_multiple(base + 8 * below, base + 8 * (line + j), -ratio, width[i] - j)
-        for j in range(1, width[i]):
-            slope[u(i + j)] -= band[u(line + j)] * reciprocal * slope[i]
-    for i in range(len(start) - 1, -1, -1):
-        line, total = start[i], slope[i]
-        for j in range(1, width[i]):
-            total -= band[u(line + j)] * slope[u(i + j)]
-        slope[i] = total / band[line]
-
-
-@helper
-def _invert(band: Floats, start: Ints, width: Ints, fresh: Ints, partial: Floats) -> None:
-    """Takahashi's recursion: replace the factor by the entries of Q^-1 inside the band."""
-    base, sums = int(np.int64(band.ctypes.data)), int(np.int64(partial.ctypes.data))
-    for i in range(len(start) - 1, -1, -1):
-        if not fresh[i]:
-            continue
-        line, reciprocal, quadratic = start[i], 1 / band[start[i]], 0.0
-        for j in range(0, width[i], LANES):
-            store(sums + 8 * (j + 1), splat(0.0))
-        for j in range(1, width[i]):
-            entry, below, count = band[u(line + j)], base + 8 * start[u(i + j)], width[i] - j
-            total = partial[u(j)]
-            total += _dot_and_add(below, base + 8 * (line + j), sums + 8 * j, entry, count)
-            quadratic += entry * total
-            band[u(line + j)] = -reciprocal * total
-        band[line] = reciprocal * (1 + reciprocal * quadratic)
+                    upper[line, u(place[u(j)] - corner)] += entries[u(base + j)]
 
 
 @inlined
-def _add_multiple(target: int, source: int, factor: float, count: int) -> None:
-    at = 0
-    while at < 8 * count:
-        store(target + at, multiply_add(splat(factor), load(source + at), load(target + at)))
-        at += VECTOR_BYTES
+def _address(ring: Floats, line: int, entry: int) -> int:
+    lines, pitch = ring.shape
+    return signed(ring.ctypes.data) + 8 * ((line & (lines - 1)) * pitch + lines + entry - line)
 
 
 @inlined
-def _dot_and_add(source: int, other: int, target: int, factor: float, count: int) -> float:
-    """`_add_multiple`, which on its way takes the dot product of `source` and `other`."""
-    at, sums = 0, splat(0.0)
-    while at < 8 * count:
-        entries = load(source + at)
-        sums = multiply_add(entries, load(other + at), sums)
-        store(target + at, multiply_add(splat(factor), entries, load(target + at)))
-        at += VECTOR_BYTES
-    return float(simd.total(sums))
+def _added(sums: Any, weight: float, address: int) -> Any:
+    """Four vectors of sums, plus a multiple of the entries from this address on."""
+    factor = splat(weight)
+    return multiply_add_four((factor, factor, factor, factor), load_four(address), sums)

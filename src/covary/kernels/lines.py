@@ -16,16 +16,14 @@ def interpolate(
     `cells` is a table laid row by row, and `place` the flat positions of its gaps. Beyond a
     column's first or last reading the line is level, and in an empty column it is zero.
     """
-    for i in range(len(place)):
-        line[i], back[i], ahead[i] = 0.0, NEVER, NEVER
     above = 0  # The gap one row up, if there is one.
     for i in range(len(place)):
         while place[above] < place[i] - dim:
             above += 1
         if place[above] == place[i] - dim:
             back[i] = min(back[above] + 1, NEVER)
-        elif place[i] >= dim:
-            back[i] = 1
+        else:
+            back[i] = 1 if place[i] >= dim else NEVER
     below = len(place) - 1
     for i in range(len(place) - 1, -1, -1):
         at = place[i]
@@ -33,12 +31,10 @@ def interpolate(
             below -= 1
         if place[below] == at + dim:
             ahead[i] = min(ahead[below] + 1, NEVER)
-        elif at + dim < len(cells):
-            ahead[i] = 1
-        if back[i] < NEVER and ahead[i] < NEVER:
-            first, last = cells[at - back[i] * dim], cells[at + ahead[i] * dim]
+        else:
+            ahead[i] = 1 if at + dim < len(cells) else NEVER
+        first = cells[at - back[i] * dim] if back[i] < NEVER else 0.0
+        last = cells[at + ahead[i] * dim] if ahead[i] < NEVER else first
+        line[i] = last
+        if back[i] < NEVER:
             line[i] = first + (last - first) * back[i] / (back[i] + ahead[i])
-        elif back[i] < NEVER:
-            line[i] = cells[at - back[i] * dim]
-        elif ahead[i] < NEVER:
-            line[i] = cells[at + ahead[i] * dim]

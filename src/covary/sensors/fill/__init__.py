@@ -12,7 +12,7 @@ from covary.errors import DataError, listed
 from covary.sensors import timeline
 from covary.sensors.fill.accuracy import Accuracy
 from covary.sensors.fill.filler import Cells, Filler
-from covary.sensors.fill.sample import Survey
+from covary.sensors.fill.survey import Survey
 from covary.tables import Block, Table, as_table
 from covary.threads import single_threaded_blas
 from covary.typing import Bools, Data, FilePath, Floats, Ints
@@ -68,32 +68,31 @@ def fill(data: Data, *, out: FilePath | None = None, cells_out: FilePath | None 
     survey = Survey.of(ordered)
     if empty := [table.columns[j] for j in np.flatnonzero(np.isnan(survey.low))]:
         raise DataError(f"there are no values to learn from in {listed(empty)}; leave them out")
-    filler = Filler(ordered, survey)
-    cells_of: Callable[[Block], Cells] = filler
-    overlap = filler.overlap
+    filler, cells = Filler.learn(ordered, survey)
+    accuracy = filler.accuracy(table.columns)
     with single_threaded_blas():
         # All the fills are held at once, unless they can be made block by block as they are needed.
-        streams = out is not None or table.lazy
-        if order is not None or not streams:
-            cells = Cells.gathered(list(ordered.map(filler, overlap)))
-            if order is not None:
-                cells = Cells.gathered([cells._replace(row=order[cells.row])])
-            cells_of, overlap = cells.within, (0, 0)
+        streams = (out is not None or table.lazy) and order is None
+        if cells is None and not streams:
+            cells = Cells.gathered(ordered.map(filler, filler.overlap))
+        if cells is not None and order is not None:
+            cells = Cells.gathered([cells._replace(row=order[cells.row])])
+        cells_of, overlap = (filler, filler.overlap) if cells is None else (cells.within, (0, 0))
         if cells_out is not None:
             _write_cells(table.map(cells_of, overlap), table, cells_out)
         rebuild = partial(table.rebuild, overlap=overlap, changed=np.flatnonzero(survey.gaps))
         values = rebuild(partial(_painted, cells_of, "value"), out=out)
     if out is not None:
-        return Filled(None, None, None, None, filler.accuracy)
+        return Filled(None, None, None, None, accuracy)
     lower, upper = (rebuild(partial(_painted, cells_of, bound)) for bound in ("lower", "upper"))
     mask = table.per_row(lambda block: np.isnan(block.values))
-    return Filled(values, lower, upper, mask, filler.accuracy)
+    return Filled(values, lower, upper, mask, accuracy)
 
 
 def fill_accuracy(data: Data) -> Accuracy:
     """The accuracy that `fill` would report, without filling. The table need not have gaps."""
     table, _ = _in_time_order(as_table(data).with_times())
-    return Filler(table, Survey.of(table)).accuracy
+    return Filler.learn(table, Survey.of(table))[0].accuracy(table.columns)
 
 
 def _in_time_order(table: Table) -> tuple[Table, Ints | None]:

@@ -7,9 +7,8 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.linalg.lapack import dtrtri
 
-from covary.kernels.band import condition_gaps
 from covary.sensors.fill.series import Series
-from covary.typing import Bools, Floats, Ints
+from covary.typing import Floats, Ints
 
 LEAST_VARIANCE = 1e-9
 """Of a standardised column given the others: what an exact dependence is rounded up to."""
@@ -17,6 +16,8 @@ SAME_ROW_WEIGHT = 0.04
 """One-step errors add up over a long gap, so each row is also drawn weakly to the same-row fit."""
 HARMLESS_GROWTH = 1e-4
 """For each row."""
+TURBULENT_ROWS = 4
+"""On each side of a gap: the readings whose surprises tell how turbulent it is."""
 CALM_CELLS = 4
 """Imaginary readings of ordinary size, which steady the turbulence where real ones are few."""
 
@@ -36,7 +37,8 @@ class Completion(NamedTuple):
 class Autoregression:
     """`filters[k] @ window + offsets[k]` is white noise, for a row of depth k.
 
-    `precisions` and `linear` are the same model in the form that `condition_gaps` takes.
+    Such a window w adds w'Pw/2 + b'w to minus the log density, with P `precisions[k]` and b
+    `linear[k]`. The filters are (lags + 1, d, window).
     """
 
     filters: Floats
@@ -68,29 +70,38 @@ class Autoregression:
         return len(self.filters) - 1
 
     def complete(self, series: Series) -> Completion:
-        variance, _ = self.condition(series, np.zeros(len(series.depth), bool))
-        variance = variance.clip(LEAST_VARIANCE / 9)
+        variance = np.maximum(self.condition(series), LEAST_VARIANCE / 9)
         turbulence = self._turbulence(series)
         lone_precision = (self.filters[-1] ** 2).sum(axis=0).reshape(-1, series.dim).sum(axis=0)
         return Completion(
-            mean=series.body[series.place],
+            mean=series.estimates,
             std=np.sqrt(variance * turbulence),
             difficulty=variance * lone_precision[series.column],
             turbulence=turbulence,
         )
 
-    def condition(self, series: Series, counted: Bools) -> tuple[Floats, Floats]:
-        """Move the gaps to their expected values, given every observed cell.
+    def condition(self, series: Series) -> Floats:
+        """Move the gaps to their expected values given every reading. Returns their variances."""
+        return series.band.condition(series.cells, *self._stencils(), series.dim)
 
-        Returns their variances, and their covariance summed over the `counted` windows.
+    def _stencils(self) -> tuple[Floats, Floats]:
+        """Each column's line of the whole series' precision, and its linear term.
+
+        They sum the windows that hold a row, and so go by its depth and its number of followers.
         """
-        variance, spread = np.empty(len(series.place)), np.zeros_like(self.precisions[0])
-        layout = series.cells, series.place, series.first, series.depth
-        condition_gaps(*layout, self.precisions, self.linear, counted, variance, spread)
-        return variance, spread + np.triu(spread, 1).T
+        (kinds, dim, size), lags = self.filters.shape, self.lags
+        stencils = np.zeros((kinds, kinds, dim, size + lags * dim))
+        offsets = np.zeros((kinds, kinds, dim))
+        for later in range(kinds):
+            depths = np.minimum(np.arange(kinds) + later, lags)
+            own = slice((lags - later) * dim, (kinds - later) * dim)
+            window = slice(later * dim, later * dim + size)
+            stencils[:, later:, :, window] += self.precisions[depths, None, own]
+            offsets[:, later:] += self.linear[depths, None, own]
+        return stencils.reshape(offsets.size, -1), offsets.ravel()
 
     def _turbulence(self, series: Series) -> Floats:
-        rows, reach = len(series.depth), 2 * self.lags
+        rows, reach = len(series.depth), TURBULENT_ROWS if self.lags else 0
         known = series.observed > 0
         near = _moving_sum(np.diff(series.first), reach) > 0
         distance = np.zeros(rows)

@@ -1,25 +1,28 @@
 """One table's fill: learnt once, and then applied block by block."""
 
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from covary.errors import DataError
 from covary.progress import track
-from covary.sensors import timeline
-from covary.sensors.fill import sample
 from covary.sensors.fill.accuracy import Accuracy
 from covary.sensors.fill.calibration import Tallies
-from covary.sensors.fill.group import Group, partition
-from covary.sensors.fill.trial import reach
+from covary.sensors.fill.cycles import useful_periods
+from covary.sensors.fill.group import Fills, Group, partition
+from covary.sensors.fill.model import Design
+from covary.sensors.fill.readings import Readings
+from covary.sensors.fill.sample import sample_rows, take_sample, useful_lags
+from covary.sensors.fill.survey import Ends, Survey, long_gap, reach
+from covary.sensors.fill.units import Units
 from covary.tables import Block, Table
 from covary.threads import single_threaded_blas, thread_map
-from covary.typing import Bools, Floats, Ints
+from covary.typing import Floats, Ints, Name
 
 TRIAL_CELLS = 1 << 20
 """The trials together go over about this many cells."""
-COMPANY_ROWS = 3
+MOST_TRIALS = 10
 
 
 class Cells(NamedTuple):
@@ -32,7 +35,7 @@ class Cells(NamedTuple):
     upper: Floats
 
     @classmethod
-    def gathered(cls, parts: "list[Cells]") -> "Cells":
+    def gathered(cls, parts: "Iterable[Cells]") -> "Cells":
         nothing = cls(*np.empty((2, 0), np.int64), *np.empty((3, 0)))
         cells = cls(*map(np.concatenate, zip(nothing, *parts, strict=True)))
         keys = cells.row * (cells.column.max(initial=0) + 1) + cells.column
@@ -45,100 +48,103 @@ class Cells(NamedTuple):
         return self.take(slice(first, end))
 
     def take(self, index: Any) -> "Cells":
-        return Cells(*(field[index] for field in self))
+        return Cells._make(field[index] for field in self)
 
 
+@dataclass(frozen=True, eq=False)
 class Filler:
-    """The models that fill a table's gaps, as a function of a block that has this `overlap`."""
+    """A function from a block that has this `overlap` to the cells of its gaps."""
 
-    def __init__(self, table: Table, survey: sample.Survey) -> None:
-        if not table.rows:
-            raise DataError("the table is empty: it has no rows")
-        values, self._step, breaks = sample.stretches(table, survey)
-        self._low, self._constant = survey.low, survey.low == survey.high
-        self._floor = np.where(survey.low >= 0, 0, -np.inf)
-        self._fences = sample.wild_bounds(values, survey)
-        if np.isfinite(self._fences).any():
-            values[sample.outside(values, self._fences)] = np.nan
-        low, high = np.clip([survey.low, survey.high], *self._fences)
-        self._centre, self._scale = sample.standardise(values, low, high)
-        lags = sample.useful_lags(_take(values, np.flatnonzero(survey.low < survey.high)), breaks)
-        self.overlap = (reach(table.dim, lags),) * 2
-        self._groups = self._learnt(values, breaks, lags, survey)
-        self.accuracy = self._accuracy(table, survey, lags)
+    survey: Survey
+    units: Units
+    step: int
+    """The usual time from row to row, or 0."""
+    lags: int
+    groups: list[tuple[Ints, Group]]
+    """Each with its columns."""
 
-    def _learnt(
-        self, values: Floats, breaks: Bools, lags: int, survey: sample.Survey
-    ) -> list[tuple[Ints, Group]]:
-        """The groups that have gaps, or else all of them, each with its columns."""
-        floor = (self._floor - self._centre) / self._scale
-        varying = np.flatnonzero(survey.low < survey.high)
-        tested = survey.gaps > 0 if survey.gaps[varying].any() else np.ones(len(floor), bool)
-        parts = [varying[part] for part in partition(_take(values, varying), lags)]
-        parts = [part for part in parts if tested[part].any()]
-        trials = max(TRIAL_CELLS // values.size, 1)
+    @classmethod
+    def learn(cls, table: Table, survey: Survey) -> tuple[Self, Cells | None]:
+        """Also returns the table's cells, if learning has filled them all on its way."""
+        sample, step = take_sample(table, survey)
+        units, varying = Units.standardise(sample.values, survey), np.flatnonzero(survey.varying)
+        changing = sample.select(varying)
+        lags = useful_lags(changing)
+        # A table without gaps is tested on all its columns.
+        tested = survey.gaps > 0 if survey.gaps[varying].any() else survey.varying
+        parts = (varying[part] for part in partition(changing.values, lags))
+        members = [part for part in parts if tested[part].any()]
+        trials = min(max(TRIAL_CELLS // sample.values.size, 1), MOST_TRIALS)
 
-        def learn(part: Ints) -> tuple[Ints, Group]:
-            own = _take(values, part)
-            return part, Group.learn(own, breaks, lags, floor[part], tested[part], trials)
+        def learn_group(columns: Ints) -> tuple[Group, Fills]:
+            own, floor = sample.select(columns), units.standard(units.floor[columns], columns)
+            periods = useful_periods(own, step) if lags else []
+            design = Design(lags, periods, reach(table.dim) if lags else 0, long_gap(table), floor)
+            return Group.learn(own, design, _ends(survey, units, columns), tested[columns], trials)
 
         with single_threaded_blas():
-            return list(track(thread_map(learn, parts), "Learning to fill", len(parts)))
+            learnt = list(track(thread_map(learn_group, members), "Learning to fill", len(members)))
+        groups = [(columns, group) for columns, (group, _) in zip(members, learnt, strict=True)]
+        filler = cls(survey, units, step, lags, groups)
+        if table.rows > sample_rows(table) or units.any_wild:
+            return filler, None
+        fills = zip(members, (fills for _, fills in learnt), strict=True)
+        return filler, filler._cells(fills, sample)
 
-    def _accuracy(self, table: Table, survey: sample.Survey, lags: int) -> Accuracy:
-        sums = np.zeros((len(Tallies._fields), table.dim))
-        for columns, group in self._groups:
-            sums[:, columns] = group.tallies
-        hidden, covered, squares, baseline_squares = sums
-        count = np.where(hidden, hidden, np.nan)
-        return Accuracy(
-            table.columns,
-            survey.gaps,
-            hidden.astype(np.int64),
-            rmse=self._scale * np.sqrt(squares / count),
-            baseline_rmse=self._scale * np.sqrt(baseline_squares / count),
-            std=np.where(survey.low < survey.high, self._scale, survey.high - survey.low),
-            coverage=float(covered.sum() / hidden.sum()) if hidden.any() else np.nan,
-            uses_time=lags > 0,
-        )
+    @property
+    def overlap(self) -> tuple[int, int]:
+        rows = reach(len(self.survey.gaps)) if self.lags else 0
+        return rows, rows
 
     def __call__(self, block: Block) -> Cells:
-        readings = self._believed(block.values)
-        cells = Cells.gathered([*self._varying(block, readings), self._constants(block)])
-        if readings is block.values:
-            return cells
-        return cells.take(np.isnan(block.values[block.own][cells.row - block.start, cells.column]))
+        values, times = self.units.believed(block.values, self.lags > 0), block.times
+        first = block.start - block.own.start
+        readings = Readings.of(values, times, first, self.step)
+        fills = (
+            (columns, chunk)
+            for columns, group in self.groups
+            for chunk in group.fill(readings.select(columns), block.own)
+        )
+        cells = self._cells(fills, readings.between(block.own.start, block.own.stop))
+        if self.units.any_wild:  # They were filled as if they were gaps, but must stay.
+            return cells.take(np.isnan(block.values[cells.row - first, cells.column]))
+        return cells
 
-    def _varying(self, block: Block, readings: Floats) -> Iterator[Cells]:
-        breaks = timeline.breaks(block.times, self._step)
-        for columns, group in self._groups:
-            centre, scale = self._centre[columns], self._scale[columns]
-            values = np.subtract(_take(readings, columns), centre, order="C")
-            values /= scale
-            for place, mean, half in group.fill(values, breaks, block.own):
-                row, member = np.divmod(place, len(columns))
-                column, half = columns[member], half * scale[member]
-                value = np.maximum(centre[member] + mean * scale[member], self._floor[column])
-                lower = np.maximum(value - half, self._floor[column])
-                yield Cells(block.start + row, column, value, lower, value + half)
+    def _cells(self, fills: Iterable[tuple[Ints, Fills]], readings: Readings) -> Cells:
+        """The groups' fills in their columns' units, and those of the constant columns."""
+        constant = np.flatnonzero(self.survey.low == self.survey.high)
+        row, member = np.nonzero(np.isnan(readings.values[:, constant]))
+        value = self.survey.low[constant[member]]
+        parts = [Cells(readings.position[row], constant[member], value, value, value)]
+        for columns, (position, member, standard, standard_half) in fills:
+            column = columns[member]
+            scale, floor = self.units.scale[column], self.units.floor[column]
+            value = np.maximum(self.units.centre[column] + standard * scale, floor)
+            half = standard_half * scale
+            parts.append(
+                Cells(position, column, value, np.maximum(value - half, floor), value + half)
+            )
+        return Cells.gathered(parts)
 
-    def _constants(self, block: Block) -> Cells:
-        row, member = np.nonzero(np.isnan(block.values[block.own, self._constant]))
-        column = np.flatnonzero(self._constant)[member]
-        value = self._low[column]
-        return Cells(block.start + row, column, value, value, value)
+    def accuracy(self, names: tuple[Name, ...]) -> Accuracy:
+        sums = np.zeros((len(Tallies._fields), len(names)))
+        for columns, group in self.groups:
+            sums[:, columns] = group.tallies
+        hidden, covered, squares, baseline_squares = sums
+        survey, scale, count = self.survey, self.units.scale, np.where(hidden, hidden, np.nan)
+        return Accuracy(
+            names,
+            survey.gaps,
+            hidden.astype(np.int64),
+            rmse=scale * np.sqrt(squares / count),
+            baseline_rmse=scale * np.sqrt(baseline_squares / count),
+            std=np.where(survey.varying, scale, survey.high - survey.low),
+            coverage=float(covered.sum() / hidden.sum()) if hidden.any() else np.nan,
+            uses_time=self.lags > 0,
+        )
 
-    def _believed(self, values: Floats) -> Floats:
-        """With a gap for each wild reading that has no company, in its row or in nearby rows."""
-        if np.isinf(self._fences).all():
-            return values
-        wild = sample.outside(values, self._fences)
-        alone = wild & (wild.sum(axis=1) == 1)[:, None]
-        for lag in range(1, COMPANY_ROWS + 1) if self.accuracy.uses_time else ():
-            alone[lag:] &= ~wild[:-lag]
-            alone[:-lag] &= ~wild[lag:]
-        return np.where(alone, np.nan, values)
 
-
-def _take(values: Floats, columns: Ints) -> Floats:
-    return values if len(columns) == values.shape[1] else values.take(columns, axis=1)
+def _ends(survey: Survey, units: Units, columns: Ints) -> Ends:
+    """Those of a group, in standard units, with its columns numbered from 0."""
+    column, position, clock, value = (f[np.isin(survey.ends.column, columns)] for f in survey.ends)
+    return Ends(np.searchsorted(columns, column), position, clock, units.tame(value, column))

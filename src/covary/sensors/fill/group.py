@@ -1,94 +1,132 @@
-"""Columns that are filled from each other."""
+"""Columns that are filled from each other, in standard units."""
 
-from collections.abc import Callable, Iterator
+import math
+import operator
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain, pairwise
-from typing import Any, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from covary.sensors.fill.autoregression import Autoregression
 from covary.sensors.fill.calibration import Calibration, Tallies
 from covary.sensors.fill.hiding import hidings
-from covary.sensors.fill.learning import learn
+from covary.sensors.fill.long_gaps import LongGaps
+from covary.sensors.fill.model import Design, Guesses, Model
+from covary.sensors.fill.readings import Readings
+from covary.sensors.fill.sample import WIDEST_WINDOW
 from covary.sensors.fill.series import Series
-from covary.sensors.fill.staleness import Staleness
-from covary.sensors.fill.trial import SETTLING_ROWS, Guesses, Trial, reach
+from covary.sensors.fill.survey import Ends
+from covary.sensors.fill.trial import Trial
 from covary.threads import thread_map
 from covary.typing import Bools, Floats, Ints
 
-WIDEST_WINDOW = 192
-MOST_TRIALS = 10
+SETTLING_ROWS = 128
+"""After this many rows of readings, what lies beyond them no longer changes a fill."""
 CHUNK_LOAD = 1 << 21
 """The solver's memory goes with the squares of the rows' gap counts. This bounds their sum."""
 
 
+class Fills(NamedTuple):
+    """For each gap: its position in the table, its column in the group, and its 95% interval."""
+
+    position: Ints
+    column: Ints
+    value: Floats
+    half: Floats
+
+
 @dataclass(frozen=True, eq=False)
 class Group:
-    """The model of some standardised columns, its corrections, and its test's tallies."""
+    """A model, with its corrections and the tallies of its test."""
 
-    model: Autoregression
-    floor: Floats
-    """No fill is below it."""
-    staleness: Staleness
+    model: Model
     calibration: Calibration
+    long_gaps: list[LongGaps]
     tallies: Tallies
 
     @classmethod
     def learn(
-        cls, values: Floats, breaks: Bools, lags: int, floor: Floats, tested: Bools, trials: int
-    ) -> Self:
-        """Learn from all the values, beside at most so many trials on the `tested` columns."""
-        dim = values.shape[1]
+        cls, sample: Readings, design: Design, ends: Ends, tested: Bools, trials: int
+    ) -> tuple[Self, Fills]:
+        """Learn beside at most so many trials on the `tested` columns. Also fills the sample."""
+        masks = hidings(np.isnan(sample.values), tested, design.lags > 0, trials)
+        jobs = (partial(Trial.run, sample, design, hidden) for hidden in masks)
+        first = partial(_learn_from_all, sample, design, ends)
+        learnt, *outcomes = thread_map(operator.call, chain([first], jobs))
+        model, series, guesses, long_gaps = learnt
+        calibration, tallies = Calibration.fit(Trial.joined(outcomes), sample.dim)
+        group = cls(model, calibration, long_gaps, tallies)
+        return group, group._corrected(guesses, series, sample)
 
-        def job(hidden: Bools | None) -> Any:
-            if hidden is not None:
-                return Trial.run(values, breaks, lags, floor, hidden)
-            series = Series(values, breaks, lags)
-            return learn(series, lags), Staleness.measure(series, reach(dim, lags))
-
-        masks = hidings(np.isnan(values), tested, lags > 0, min(trials, MOST_TRIALS))
-        (model, staleness), *outcomes = thread_map(job, chain([None], masks))
-        trial = Trial.joined(outcomes)
-        uses: list[Callable[[Trial, int], Any]] = [Calibration.fit, Tallies.of]
-        calibration, tallies = thread_map(lambda use: use(trial, dim), uses)
-        return cls(model, floor, staleness, calibration, tallies)
-
-    def fill(
-        self, values: Floats, breaks: Bools, own: slice
-    ) -> Iterator[tuple[Ints, Floats, Floats]]:
-        """For the gaps in the `own` rows: flat positions, fills and half intervals."""
-        known, dim = ~np.isnan(values), values.shape[1]
-        load = np.cumsum((dim - np.count_nonzero(known[own], axis=1)) ** 2) // CHUNK_LOAD
+    def fill(self, readings: Readings, own: slice) -> Iterator[Fills]:
+        """The gaps in the `own` rows, a bounded chunk at a time."""
+        known = ~np.isnan(readings.values)
+        load = np.cumsum((readings.dim - np.count_nonzero(known[own], axis=1)) ** 2) // CHUNK_LOAD
         cuts = own.start + 1 + np.flatnonzero(np.diff(load))
         for start, stop in pairwise([own.start, *cuts, own.stop]):
             if known[start:stop].all():
                 continue
             low = start - self._margin(known[:start][::-1])
-            high = stop + self._margin(known[stop:])
-            series = Series(values[low:high], breaks[low:high], self.model.lags)
-            fills, half = self.calibration.apply(Guesses.of(self.model, series, self.floor))
-            if self.staleness.half.any():
-                half = np.maximum(half, self.staleness.at(series.column, series.lines.distance))
+            chunk = readings.between(low, stop + self._margin(known[stop:]))
+            series = self.model.series(chunk)
+            fills = self._corrected(self.model.guess(series, chunk.clock), series, chunk)
             kept = slice(series.first[start - low], series.first[stop - low])
-            yield series.place[kept] + (low - own.start) * dim, fills[kept], half[kept]
+            yield Fills._make(field[kept] for field in fills)
 
     def _margin(self, known: Bools) -> int:
         """How many neighbouring rows matter: those up to each column's next reading, and more."""
-        known = known[: reach(known.shape[1], self.model.lags)]
+        known = known[: self.model.design.reach]
         if not known.any(axis=0).all():
             return len(known)
         return min(int(known.argmax(axis=0).max()) + SETTLING_ROWS, len(known))
+
+    def _corrected(self, guesses: Guesses, series: Series, readings: Readings) -> Fills:
+        value, half = self.calibration.apply(guesses)
+        fills = Fills(readings.position[series.row], series.column, value, half)
+        if self.long_gaps:
+            self._blend_long_gaps(fills, series, readings.clock)
+        return fills
+
+    def _blend_long_gaps(self, fills: Fills, series: Series, clock: Ints) -> None:
+        design, lost = self.model.design, np.zeros(series.values.shape, bool)
+        long = np.flatnonzero(series.lines.span > design.long_gap)
+        lost.put(series.place[long], True)
+        for plan in self.long_gaps:
+            gaps = long[series.column[long] == plan.column]
+            rows = series.row[gaps]
+            value, half, share = plan.fill(
+                series.filled[rows], lost[rows], fills.position[gaps], design.reach
+            )
+            value += self.model.cycles_at(clock[rows], fills.column[gaps])
+            fills.value[gaps] += share * (value - fills.value[gaps])
+            fills.half[gaps] += share * (half - fills.half[gaps])
+
+
+def _learn_from_all(
+    sample: Readings, design: Design, ends: Ends
+) -> tuple[Model, Series, Guesses, list[LongGaps]]:
+    model, series = Model.learn(sample, design)
+    guesses, long_gaps = model.guess(series, sample.clock), []
+    ends = ends._replace(value=ends.value - model.cycles_at(ends.clock, ends.column))
+    for column in np.unique(ends.column).tolist() if design.lags else ():
+        own = ends.column == column
+        if plan := LongGaps.learn(
+            series, sample.position, column, ends.position[own], ends.value[own]
+        ):
+            long_gaps.append(plan)
+    return model, series, guesses, long_gaps
 
 
 def partition(values: Floats, lags: int) -> Iterator[Ints]:
     """Groups of related columns, narrow enough that the cost is linear in their number."""
     rest = np.arange(values.shape[1])
-    groups = -(-len(rest) * (lags + 1) // WIDEST_WINDOW)
+    groups = math.ceil(len(rest) * (lags + 1) / WIDEST_WINDOW)
     if groups > 1:
-        lines = np.nan_to_num(values[:: 1 + len(values) // 2000].T, nan=0)
+        columns = np.nan_to_num(values[:: 1 + len(values) // 2000].T, nan=0)
     for left in range(groups, 1, -1):
-        likeness = np.abs(lines @ lines[rest[0]])[rest]
+        likeness = np.abs(columns @ columns[rest[0]])[rest]
         nearest, size = rest[np.argsort(-likeness, kind="stable")], len(rest) // left
         yield np.sort(nearest[:size])
         rest = np.sort(nearest[size:])

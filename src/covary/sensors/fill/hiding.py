@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from covary.sensors.fill.survey import gap_edges
 from covary.typing import Bools, Floats, Ints
 
 ENOUGH_RUNS = 400
@@ -20,7 +21,7 @@ def hidings(gaps: Bools, tested: Bools, serial: bool, most: int) -> Iterator[Boo
     for _ in range(most):
         hidden = _hide(gaps, tested, serial, rng)
         yield hidden
-        edges = np.flatnonzero(np.diff(hidden.T, prepend=False, append=False))
+        edges = gap_edges(hidden.T)
         lengths = np.append(lengths, edges[1::2] - edges[::2])
         # Where a few long runs hold most of the cells, the many short ones count for little.
         evenness = lengths.sum() ** 2 / max(lengths @ lengths, 1)

@@ -5,7 +5,6 @@ import math
 import numpy as np
 from scipy.linalg.lapack import dtrtri
 
-from covary.kernels.lines import NEVER
 from covary.sensors.fill.autoregression import LEAST_VARIANCE, Autoregression
 from covary.sensors.fill.series import Series, rows_since
 from covary.typing import Bools, Floats
@@ -17,20 +16,21 @@ IMAGINARY_ROWS = 1.5
 """For each cell of a window: the strength of the prior."""
 MOST_VARIANCE = 100
 """Past this, EM is feeding on its own guesses, as it can in a tiny table that is mostly gaps."""
-FAR_SHARE = 0.025
-FAR_ROWS = 24
-"""A cell is far from a reading past the greater of this share of the table and this count."""
-HARMLESS_FAR_CELLS = 4
-"""In a column, as a multiple of that distance: too few to mislead EM."""
+HARMLESS_SHARE = 0.075
+HARMLESS_ROWS = 72
+"""A line misleads EM if it gets further from a reading than this share of rows and this count."""
+LINE_ROWS = 24
+"""So far from a reading, a misleading line has given way to the same-row fit."""
 STILL_TIGHTENING = 0.6
 """A step that cuts a column's unexplained share by more is closing in on an exact dependence."""
 
 
-def learn(series: Series, lags: int) -> Autoregression:
-    counted = _counted_rows(series, lags)
+def learn(series: Series) -> Autoregression:
+    """The series is left with the latest estimates in its gaps."""
+    lags, counted = series.lags, _counted_rows(series)
     missing = series.gap_counts(counted) / counted.sum()
     chosen = _informative(series.values, counted, missing)
-    spread = _start(series, chosen, lags)
+    spread = _start(series, chosen)
     # Each step leaves about the missing share of the error. With lags the start is close.
     steps = math.log(0.3 if lags else 0.001) / math.log(missing.max().clip(1e-9, 0.99))
     unexplained, last_cov = np.ones(series.dim), np.zeros_like(spread)
@@ -46,39 +46,36 @@ def learn(series: Series, lags: int) -> Autoregression:
         tightening = (unexplained <= STILL_TIGHTENING * before).any()
         if not missing.any() or ((still or step >= steps) and not tightening):
             break
-        _, spread = model.condition(series, counted)
+        model.condition(series)
+        spread = series.band.covariance_sum(series.first, counted, lags, series.dim)
         chosen, last_cov = counted, cov
     return model
 
 
-def _counted_rows(series: Series, lags: int) -> Bools:
+def _counted_rows(series: Series) -> Bools:
     """Those with a whole window. Outages say nothing about the model, and would only slow EM."""
-    empty = series.observed == 0
+    empty, lags = series.observed == 0, series.lags
     counted: Bools = ~empty & (rows_since(series.breaks | np.roll(empty, 1)) >= lags)
     return counted if counted.sum() > (~empty).sum() / 4 else series.depth == lags
 
 
-def _start(series: Series, chosen: Bools, lags: int) -> Floats:
+def _start(series: Series, chosen: Bools) -> Floats:
     """Put a first guess in the gaps. Returns their covariance, summed over the chosen windows."""
     unknown = series.gap_counts(chosen)
-    if lags:
-        series.body[series.place] = _first_guess(series)
+    if series.lags:
+        _shorten_lines(series)
         unknown[unknown < chosen.sum()] = 0  # A line is trusted, if the column has any reading.
-    return np.diag(np.tile(unknown, lags + 1))
+    return np.diag(np.tile(unknown, series.lags + 1))
 
 
-def _first_guess(series: Series) -> Floats:
-    """Straight lines. EM would never forget a long one, so that gives way to the same-row fit."""
-    line, distance = series.lines.value, series.lines.distance
-    far = max(FAR_SHARE * len(series.values), FAR_ROWS)
-    # A line with only one end misleads about twice as much.
-    one_ended = np.maximum(series.lines.back, series.lines.ahead) == NEVER
-    harm = np.bincount(series.column, (distance > far) * np.where(one_ended, 2, 1), minlength=1)
-    if harm.max() <= HARMLESS_FAR_CELLS * far:
-        return line
-    rows = Series(series.values, series.breaks, lags=0)
-    same_row = learn(rows, lags=0).complete(rows).mean
-    return np.asarray(line + (same_row - line) * np.minimum(distance / FAR_ROWS, 1) ** 2)
+def _shorten_lines(series: Series) -> None:
+    """EM would never forget a very long line, so that gives way to the same-row fit."""
+    rows, line, distance = len(series.values), series.lines.value, series.lines.distance
+    if distance.max(initial=0) > max(HARMLESS_SHARE * rows, HARMLESS_ROWS):
+        independent = Series(series.values, series.breaks, lags=0)
+        learn(independent).condition(independent)
+        share = np.minimum(distance / LINE_ROWS, 1) ** 2
+        series.estimates = line + share * (independent.estimates - line)
 
 
 def _informative(values: Floats, counted: Bools, missing: Floats) -> Bools:

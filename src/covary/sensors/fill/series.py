@@ -1,12 +1,12 @@
 """Rows with gaps, laid out for an autoregression."""
 
 from collections.abc import Iterator
-from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from covary.kernels.band import Band
 from covary.kernels.lines import interpolate
 from covary.typing import Bools, Floats, Ints
 
@@ -14,26 +14,35 @@ BATCH_ROWS = 512
 
 
 class Lines(NamedTuple):
-    """For each gap: its linear interpolation, and the rows back and ahead to a reading."""
+    """Linear interpolation. For each gap, in row order: where it is, and its value on the line."""
 
+    place: Ints
+    """The flat position."""
     value: Floats
-    back: Ints
-    ahead: Ints
+    distance: Ints
+    """In rows, to the nearest reading of its column."""
+    top: Ints
+    """The row of the reading before it, or else the first row."""
+    bottom: Ints
+    """The row of the reading after it, or else the last row."""
 
     @classmethod
-    def through(cls, values: Floats, place: Ints) -> Self:
-        """`place` holds the flat positions of all the gaps."""
-        lines = cls(np.empty(len(place)), np.empty_like(place), np.empty_like(place))
-        interpolate(values.ravel(), place, values.shape[1], *lines)
-        return lines
+    def through(cls, values: Floats) -> Self:
+        (rows, dim), place = values.shape, np.flatnonzero(np.isnan(values))
+        value, back, ahead = np.empty(len(place)), np.empty_like(place), np.empty_like(place)
+        interpolate(values.ravel(), place, dim, value, back, ahead)
+        row = place // dim
+        top, bottom = np.maximum(row - back, 0), np.minimum(row + ahead, rows - 1)
+        return cls(place, value, np.minimum(back, ahead), top, bottom)
 
     @property
-    def distance(self) -> Ints:
-        return np.minimum(self.back, self.ahead)
+    def span(self) -> Ints:
+        """The length of the line: one more than that of the gap, if it has both its ends."""
+        return self.bottom - self.top
 
 
 class Series:
-    """A working copy of some rows, in which the gaps hold their latest estimates.
+    """A working copy of (n, d) values, in which the gaps hold their latest estimates.
 
     A window is `lags + 1` consecutive rows laid end to end. A row's depth is the number of rows
     before it that it may look back on, which is less than `lags` just after a break.
@@ -41,27 +50,42 @@ class Series:
 
     def __init__(self, values: Floats, breaks: Bools, lags: int) -> None:
         rows, dim = values.shape
-        self.values, self.breaks, self.dim = values, breaks, dim
-        self.cells = np.concatenate([np.zeros(lags * dim), values.reshape(-1)])
-        self.body = self.cells[lags * dim :]
+        self.values, self.breaks, self.lags, self.dim = values, breaks, lags, dim
+        self.cells = np.concatenate([np.zeros(lags * dim), values.ravel(), np.zeros(lags * dim)])
+        self.filled = self.cells.reshape(-1, dim)[lags : lags + rows]
         self.windows = sliding_window_view(self.cells, (lags + 1) * dim)[::dim]
-        self.depth = rows_since(breaks).clip(max=lags)
-        self.place = np.flatnonzero(np.isnan(self.body))
+        self.unbroken = rows_since(breaks)
+        self.depth = np.minimum(self.unbroken, lags)
+
+        self.lines = Lines.through(values)
+        self.place = self.lines.place
         self.row = self.place // dim
         self.column = self.place - dim * self.row
         self.observed = dim - np.bincount(self.row, minlength=rows)
         self.first = np.append(0, np.cumsum(dim - self.observed))
-        self.body[self.place] = 0
+        """For each row, and for the end, the number of gaps before it."""
+        self.estimates = self.lines.value if lags else np.zeros(len(self.place))
+        self.band = self._band()
 
-    @cached_property
-    def lines(self) -> Lines:
-        return Lines.through(self.values, self.place)
+    @property
+    def estimates(self) -> Floats:
+        """One for each gap."""
+        return self.filled.take(self.place)
+
+    @estimates.setter
+    def estimates(self, values: Floats) -> None:
+        self.filled.reshape(-1)[self.place] = values
+
+    def _band(self) -> Band:
+        """A gap's stencil goes by its column, its row's depth, and the rows that follow that."""
+        followers = np.minimum(rows_since(np.append(self.breaks[1:], True)[::-1])[::-1], self.lags)
+        kind = self.depth * (self.lags + 1) + followers
+        end = self.first[np.arange(len(kind)) + followers + 1]
+        return Band(self.place, kind[self.row] * self.dim + self.column, end[self.row])
 
     def bridged(self, longest: int) -> Bools:
-        """The gaps between two readings that are at most so many rows apart, with no break."""
-        back, ahead = self.lines.back, self.lines.ahead
-        unbroken = rows_since(self.breaks).take(self.row + ahead, mode="clip")
-        return np.asarray(back + ahead <= np.minimum(unbroken, longest))
+        """The gaps whose line spans at most so many rows, and no break."""
+        return self.lines.span <= np.minimum(self.unbroken[self.lines.bottom], longest)
 
     def gap_counts(self, chosen: Bools) -> Floats:
         """For each column, in the chosen rows."""

@@ -8,7 +8,6 @@ from threadpoolctl import threadpool_limits
 import covary
 from covary.errors import ConvergenceError
 from covary.estimate.em.ascent import Ascent
-from covary.forms.bases import bases_for
 
 
 def hide(rows, share, rng):
@@ -102,7 +101,7 @@ def test_the_fit_is_a_fixed_point_reached_uphill(count, dim, share, rng, monkeyp
     def recorded(self, start):
         climbs.append([])
         for progress in steps(self, start):
-            climbs[-1].append(progress.step.log_likelihood)
+            climbs[-1].append(progress.step.expectation.log_likelihood)
             yield progress
 
     monkeypatch.setattr(Ascent, "steps", recorded)
@@ -126,14 +125,98 @@ def test_constant_and_dependent_columns_give_a_singular_fit(count, dim, share, r
     assert_allclose(g.cov, cov, atol=1e-6)
 
 
-def test_rows_share_few_bases_however_many_columns_a_total_has(rng):
+def test_a_total_of_many_columns(rng):
     rows = correlated(3000, 20, rng)
     rows[:, 0] = rows[:, 1:].sum(axis=1)
     rows = hide(rows, 0.1, rng)
     g = covary.fit(rows)
     assert g.rank == 19
-    assert len(list(bases_for(g.form, np.isnan(rows)))) <= 21
     assert_allclose(g.cov, textbook_step(rows, g.mean, g.cov)[1], atol=1e-6)
+
+
+@pytest.mark.parametrize(("rank", "share"), [(5, 0.1), (5, 0.3), (20, 0.1)])
+def test_gaps_in_a_table_of_low_rank_are_filled_exactly(rank, share, rng):
+    whole = rng.normal(size=(600, rank)) @ rng.normal(size=(rank, 40))
+    rows = hide(whole, share, rng)
+    g = covary.fit(rows)
+    assert g.rank == rank
+    assert_allclose(g.impute(rows), whole, atol=1e-9)
+    assert_allclose(g.cov, np.cov(whole.T, ddof=0), atol=1e-6)
+
+
+def with_sentinels(size):
+    rows = correlated(200, 5, np.random.default_rng(0))
+    rows[7] = size
+    return rows
+
+
+def nist(data_dir, name):
+    y, x = np.hsplit(np.loadtxt(data_dir / "nist_strd" / "linear" / name, skiprows=60), [1])
+    return np.hstack([x ** np.arange(1, 11) if name == "Filip.dat" else x, y])
+
+
+@pytest.mark.parametrize("row", [3, 7])
+@pytest.mark.parametrize("source", [1e7, 1e9, "Longley.dat", "Filip.dat"])
+def test_one_gap_in_an_ill_conditioned_table_matches_the_closed_form(source, row, request):
+    """That is the fit of the other columns, times the regression on them in the other rows."""
+    if isinstance(source, str):
+        rows = nist(request.getfixturevalue("data_dir"), source)
+    else:
+        rows = with_sentinels(source)
+    rows[row, 1] = np.nan
+    g, others = covary.fit(rows), [j for j in range(rows.shape[1]) if j != 1]
+    assert g.rank == g.dim
+    marginal = covary.fit(rows[:, others])
+    assert_allclose(
+        g.marginal(others).logpdf(rows[:, others]), marginal.logpdf(rows[:, others]), atol=1e-3
+    )
+    given = dict(zip(others, rows[0, others], strict=True))
+    ours, right = g.condition(given), covary.fit(np.delete(rows, row, axis=0)).condition(given)
+    assert_allclose(ours.std, right.std, rtol=1e-3)
+    assert_allclose(ours.mean, right.mean, atol=1e-3 * right.std[0])
+
+
+@pytest.mark.parametrize(("count", "dim"), [(400, 6), (1500, 40)])
+def test_a_row_of_sentinels_does_not_flatten_a_fit_with_many_gaps(count, dim, rng):
+    whole = np.vstack([correlated(count, dim, rng), np.full(dim, 1e7)])
+    rows = np.vstack([hide(whole[:-1], 0.1, rng), whole[-1]])
+    g, right = covary.fit(rows), covary.fit(whole)
+    assert g.rank == dim
+    assert g.logpdf(rows).sum() > right.logpdf(rows).sum()
+    assert right.kl(g) < 0.2
+
+
+def test_a_total_that_was_rounded_is_not_exact_with_gaps_either(rng):
+    whole = correlated(1000, 6, rng)
+    whole[:, 0] = whole[:, 1:].sum(axis=1)
+    whole = whole.round(7)
+    assert covary.fit(whole).kl(covary.fit(hide(whole, 0.1, rng))) < 0.02
+
+
+def test_a_tiny_term_of_a_total_is_found(rng):
+    whole = correlated(300, 4, rng)
+    whole[:, 0] = whole[:, 1] + 1e-7 * whole[:, 2]
+    rows = hide(whole, 0.1, rng)
+    g = covary.fit(rows)
+    assert g.rank == 3
+    known = ~np.isnan(rows[:, :2]).any(axis=1)
+    assert_allclose(g.impute(rows)[known, 2], whole[known, 2], atol=1e-6)
+
+
+def test_long_outages_of_many_columns(rng):
+    rows = correlated(500, 60, rng)
+    rows[:150, :45] = np.nan
+    g = covary.fit(rows)
+    mean, cov = textbook_step(rows, g.mean, g.cov)
+    assert_allclose(g.mean, mean, atol=1e-7)
+    assert_allclose(g.cov, cov, atol=1e-7)
+
+
+def test_a_ridge_that_is_lost_in_rounding_leaves_a_dependence_exact(rng):
+    rows = 1e9 * correlated(300, 4, rng)
+    rows[:, 0] = rows[:, 1] + rows[:, 2]
+    rows = hide(rows, 0.1, rng)
+    assert_allclose(covary.fit(rows, ridge=1e-6).corr, covary.fit(rows).corr, atol=1e-5)
 
 
 def test_a_rule_of_the_complete_rows_alone_is_not_imposed(rng):

@@ -1,16 +1,18 @@
 """Conditioning many rows at once, each on the cells that it has."""
 
+from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from covary.forms.base import Form
-from covary.forms.bases import bases_for
-from covary.forms.dense import Dense, log_stretch
+from covary.forms.dense import Dense
 from covary.forms.patterns import by_gaps, patterns
+from covary.forms.rank import invert_lower
 from covary.kernels.cells import Cells
 from covary.threads import blas_for
-from covary.typing import Floats, Ints, read_only
+from covary.typing import Floats, Ints
 
 # Past this width, a structured form is quicker pattern by pattern than through a dense precision.
 _MOST_PRECISION_COLUMNS = 1000
@@ -19,50 +21,32 @@ _MOST_INFLATION = 1e9
 # With this many gaps in a row, it pays to factor once for all the rows that share them.
 _LARGE_BLOCK = 40
 _SAMPLED_ROWS = 256
+_UNWANTED = np.empty((0, 0))
 
 
-class Filling:
-    """Rows with each gap replaced by its expected value, and what the observed cells imply."""
-
-    def __init__(self, mean: Floats, rows: Floats, weights: Floats | None, variances: bool) -> None:
-        self.mean, self.rows, self.weights = mean, rows, weights
-        self.logdet = np.zeros(len(rows))
-        """For each row, the log determinant of the covariance of its observed cells."""
-        self.observed = np.zeros(len(rows), dtype=np.int64)
-        """For each row, the rank of that covariance."""
-        self.variances = np.zeros(rows.shape) if variances else np.empty((0, 0))
-        """Each cell's variance given the rest of its row: zero where it was observed."""
-        self.spread = np.empty((0, 0)) if weights is None else np.zeros((len(mean), len(mean)))
-        """The weighted sum of the rows' conditional covariances, which EM needs."""
-
-    @cached_property
-    def centred(self) -> Floats:
-        """The filled rows less the mean. It starts out with the gaps in it."""
-        return np.subtract(self.rows, self.mean, order="C")
-
-    def part(self, rows: Ints, columns: Ints) -> "Filling":
-        """Some rows and columns, to be filled on their own and then absorbed."""
-        weights = None if self.weights is None else self.weights[rows]
-        cells = self.centred[rows].take(columns, axis=1)
-        return Filling(np.zeros(len(columns)), cells, weights, self.variances.size > 0)
-
-    def absorb(self, part: "Filling", rows: Ints, columns: Ints) -> None:
-        self.centred[np.ix_(rows, columns)] = part.centred
-        self.logdet[rows], self.observed[rows] = part.logdet, part.observed
-        if self.variances.size:
-            self.variances[np.ix_(rows, columns)] = part.variances
-        if self.weights is not None:
-            self.spread[np.ix_(columns, columns)] += part.spread
-
-
-class Completion(Filling):
-    """The filling of whole rows, which can therefore be scored."""
+@dataclass(frozen=True)
+class Completion:
+    """(n, d) rows with each gap replaced by its expected value, and what their cells imply."""
 
     form: Form
+    mean: Floats
+    rows: Floats
+    centred: Floats
+    """The filled rows less the mean."""
+    logdet: Floats
+    """For each row, the log determinant of the covariance of its observed cells."""
+    observed: Ints
+    """For each row, the rank of that covariance."""
+    variances: Floats
+    """Each cell's variance given the rest of its row, if asked for: zero where it was observed."""
 
     @cached_property
     def values(self) -> Floats:
-        return np.where(np.isnan(self.rows), self.centred + self.mean, self.rows)
+        """The filled rows, whose observed cells are untouched."""
+        values = self.centred + self.mean
+        values *= np.isnan(self.rows)
+        values += zero_filled(self.rows)
+        return values
 
     @cached_property
     def distance(self) -> Floats:
@@ -72,126 +56,148 @@ class Completion(Filling):
         return self.form.distances(Cells(self.values), self.mean)
 
 
-def complete(
-    form: Form,
-    mean: Floats,
-    rows: Floats,
-    weights: Floats | None = None,
-    *,
-    variances: bool = False,
-) -> Completion:
-    """Fill the NaN in `rows`. `weights` asks for `.spread`, and `variances` for `.variances`."""
-    result = Completion(mean, rows, weights, variances)
-    result.form = form
+class Whitened(NamedTuple):
+    rows: Floats
+    """(n, rank): the filled rows, whitened."""
+    hidden: Floats
+    """(rank, rank): the weighted sum of their covariances."""
+    logdet: Floats
+    observed: Ints
+
+
+def complete(form: Form, mean: Floats, rows: Floats, *, variances: bool = False) -> Completion:
+    """Fill the NaN in (n, d) rows, in the quickest way that is accurate for this form."""
+    centred = np.subtract(rows, mean, order="C")
+    spreads = np.zeros(rows.shape) if variances else _UNWANTED
     with blas_for(form.dim):
-        _fill(form, result)
-    return result
+        logdet, observed = _fill(form, centred, spreads)
+    return Completion(form, mean, rows, centred, logdet, observed, spreads)
 
 
-def _fill(form: Form, result: Filling) -> None:
-    """Take the quickest way that is accurate for this form."""
-    if form.rank < form.dim and not form.diagonal().all():
-        _around_constants(form, result)
-    elif form.independent:
-        _independently(form, result)
-    elif form.dim > _MOST_PRECISION_COLUMNS and not isinstance(form, Dense):
-        _by_pattern(form, result)
-    elif form.rank == form.dim:
-        if not _by_precision(form.precision(), form.diagonal(), form.logdet, result):
-            _by_pattern(form, result)
-    elif form.dim <= 2 * form.rank and not result.variances.size:
-        _by_basis(form.dense, result)
-    else:
-        _by_pattern(form, result)
+def zero_filled(rows: Floats) -> Floats:
+    """Zeros in place of NaN. With gaps at random, this is several times quicker than np.where."""
+    filled = np.fmax(rows, 0.0)
+    filled += np.fmin(rows, 0.0)
+    return filled
 
 
-def _around_constants(form: Form, result: Filling) -> None:
-    everything, varying = np.arange(len(result.rows)), np.flatnonzero(form.diagonal())
-    if len(varying):
-        part = result.part(everything, varying)
-        _fill(form.take(varying), part)
-        result.absorb(part, everything, varying)
-    np.nan_to_num(result.centred, copy=False)
-
-
-def _independently(form: Form, result: Filling) -> None:
-    gaps, variances = np.isnan(result.centred), form.diagonal()
-    result.centred[gaps] = 0.0
-    result.logdet[:] = ~gaps @ np.log(variances)
-    result.observed[:] = form.dim - gaps.sum(axis=1)
-    if result.variances.size:
-        result.variances[:] = gaps * variances
-    if result.weights is not None:
-        np.fill_diagonal(result.spread, result.weights @ gaps * variances)
-
-
-def _by_precision(precision: Floats, variances: Floats, logdet: float, result: Filling) -> bool:
-    """Returns False, having done nothing, where `_by_pattern` is more accurate or quicker."""
+def precision_for_gaps(form: Form) -> Floats | None:
+    """The precision, with ones on the diagonal for constant columns. None if there are other
+    dependences, or so nearly exact ones that it would lose the answer."""
+    variances = form.diagonal()
+    if np.count_nonzero(variances) > form.rank:
+        return None
+    precision = form.precision()
     if (precision.diagonal() * variances).max() > _MOST_INFLATION:
-        return False
-    if len(precision) > _LARGE_BLOCK and _shares_large_blocks(result.rows):
-        return False
+        return None
+    return precision if form.rank == form.dim else precision + np.diag(variances == 0)
 
+
+def shares_large_blocks(rows: Floats) -> bool:
+    """Whether rows have many gaps in the same places, so that few factorisations serve them all."""
+    if rows.shape[1] <= _LARGE_BLOCK:
+        return False
+    gaps = np.isnan(rows[:: len(rows) // _SAMPLED_ROWS + 1])
+    gaps = gaps[gaps.any(axis=1)]
+    return bool(gaps.sum() > _LARGE_BLOCK * len(gaps)) and len(by_gaps(gaps)[1]) < len(gaps) // 4
+
+
+def fill_by_root(
+    form: Dense, centred: Floats, variances: Floats = _UNWANTED, weights: Floats | None = None
+) -> Whitened:
+    """Fill (n, d) rows less their mean in place, whatever the form's rank and condition number.
+
+    (n, d) `variances` get each gap's variance, and (n,) `weights` ask for `.hidden`.
+    """
+    from covary.kernels.root_gaps import condition_states
+
+    columns, std, effects = _effects(form)
+    rank, count = form.rank, len(centred)
+    cells = centred.take(columns, axis=1) / std
+    states = zero_filled(cells[:, :rank]) @ effects
+    logdet, observed = np.empty(count), np.empty(count, np.int64)
+    spreads = np.zeros(cells.shape) if variances.size else _UNWANTED
+    hidden = _UNWANTED if weights is None else np.zeros((rank, rank))
+    weights = np.ones(count) if weights is None else np.array(weights)
+    groups, scales = by_gaps(np.isnan(cells)), (std, form.resolution[columns] / std)
+    results = logdet, observed, spreads, hidden
+    condition_states(states, cells, groups, effects, scales, weights, results)
+
+    fills = np.zeros(centred.shape)
+    fills[:, columns] = states[:, rank:] * std
+    np.copyto(centred, fills, where=np.isnan(centred))
+    if variances.size:
+        variances[:, columns] = spreads * std**2
+    logdet += 2 * np.log(std[:rank] / effects.diagonal()).sum()
+    return Whitened(states[:, :rank], hidden + np.tril(hidden, -1).T, logdet, observed)
+
+
+def _effects(form: Dense) -> tuple[Ints, Floats, Floats]:
+    """The columns that vary, basis first; their standard deviations; and for each basis column,
+    the whitened values and the cells that follow when it alone is one standard deviation."""
+    std, basis = np.sqrt(form.diagonal()), form.basis
+    dependent, sources, coefficients = form.constraints
+    implied = np.zeros((form.dim, len(dependent)))
+    implied[sources] = coefficients.T
+    varying = std[dependent] > 0
+    dependent = dependent[varying]
+    implied = implied[basis][:, varying] * std[basis, None] / std[dependent]
+    whitener = invert_lower(form.root()[basis] / std[basis, None]).T
+    columns = np.concatenate([basis, dependent])
+    return columns, std[columns], np.hstack([whitener, np.eye(form.rank), implied]).copy("C")
+
+
+def _fill(form: Form, centred: Floats, variances: Floats) -> tuple[Floats, Ints]:
+    """Fill in place, and return each row's log determinant and rank."""
+    if form.independent or not form.rank:
+        return _fill_independently(form, centred, variances)
+    dense = isinstance(form, Dense)
+    if shares_large_blocks(centred):
+        return _fill_by_pattern(form, centred, variances)
+    small = form.dim <= _MOST_PRECISION_COLUMNS or (dense and 2 * form.rank > form.dim)
+    if small and (precision := precision_for_gaps(form)) is not None:
+        return _fill_by_precision(form, precision, centred, variances)
+    if isinstance(form, Dense):
+        return fill_by_root(form, centred, variances)[2:]
+    return _fill_by_pattern(form, centred, variances)
+
+
+def _fill_independently(form: Form, centred: Floats, variances: Floats) -> tuple[Floats, Ints]:
+    gaps, own = np.isnan(centred), form.diagonal()
+    centred[:] = zero_filled(centred)
+    if variances.size:
+        np.multiply(gaps, own, out=variances)
+    totals = (~gaps).astype(float) @ np.column_stack([np.log(np.where(own, own, 1.0)), own > 0])
+    return totals[:, 0], totals[:, 1].astype(np.int64)
+
+
+def _fill_by_precision(
+    form: Form, precision: Floats, centred: Floats, variances: Floats
+) -> tuple[Floats, Ints]:
     from covary.kernels.gaps import fill_gaps
 
-    weights = np.empty(0) if result.weights is None else result.weights
-    rows, mean, precision, weights = map(read_only, (result.rows, result.mean, precision, weights))
-    missing = np.empty_like(result.observed)
-    result.centred = np.empty(result.rows.shape)
-    outputs = result.centred, result.logdet, missing, result.spread, result.variances
-    fill_gaps(rows, mean, precision, weights, *outputs)
-    result.spread += np.tril(result.spread, -1).T
-    result.observed[:] = len(mean) - missing
-    result.logdet += logdet
-    result.logdet[missing == len(mean)] = 0.0
-    return True
+    constant = np.flatnonzero(form.diagonal() == 0) if form.rank < form.dim else []
+    gaps_in_constants = np.isnan(centred[:, constant]).sum(axis=1) if len(constant) else 0
+    logdet, gaps = fill_gaps(centred, precision, variances)
+    if variances.size:
+        variances[:, constant] = 0.0
+    observed = form.rank - gaps + gaps_in_constants
+    return np.where(observed, logdet + form.logdet, 0.0), observed
 
 
-def _shares_large_blocks(rows: Floats) -> bool:
-    """Whether rows have many gaps in the same places, so that few factorisations serve them all."""
-    gaps = np.isnan(rows[:: len(rows) // _SAMPLED_ROWS + 1])
-    if gaps.sum() <= _LARGE_BLOCK * len(gaps):
-        return False
-    _, edges = by_gaps(gaps)
-    return len(edges) < len(gaps) // 4
-
-
-def _by_basis(form: Dense, result: Filling) -> None:
-    """A singular form has many bases. With as many observed cells in it as possible, a basis is a
-    full-rank problem, and the columns outside it follow."""
-    inverse = form.precision()  # Only on the support, but that is where the rows lie.
-    for rows, basis, outside, relation, is_gap in bases_for(form, np.isnan(result.centred)):
-        pulled = inverse[basis] + relation.T @ inverse[outside]
-        precision = pulled[:, basis] + pulled[:, outside] @ relation
-        logdet = form.logdet - log_stretch(relation)
-        part = result.part(rows, basis)
-        if not _by_precision(precision, form.diagonal()[basis], logdet, part):
-            _by_pattern(form.take(basis), part)
-        result.absorb(part, rows, basis)
-
-        hidden, followers = outside[is_gap], relation[is_gap]
-        result.centred[np.ix_(rows, hidden)] = part.centred @ followers.T
-        result.logdet[rows] += log_stretch(relation[~is_gap])
-        if result.weights is not None:
-            across = followers @ part.spread
-            result.spread[np.ix_(hidden, basis)] += across
-            result.spread[np.ix_(basis, hidden)] += across.T
-            result.spread[np.ix_(hidden, hidden)] += across @ followers.T
-
-
-def _by_pattern(form: Form, result: Filling) -> None:
+def _fill_by_pattern(form: Form, centred: Floats, variances: Floats) -> tuple[Floats, Ints]:
     """Condition the form once for each set of gaps. This serves any form."""
-    for gaps, rows in patterns(np.isnan(result.centred)):
+    logdet, observed = np.zeros(len(centred)), np.zeros(len(centred), np.int64)
+    varying = np.ones(form.dim, bool) if form.rank == form.dim else form.diagonal() > 0
+    for gaps, rows in patterns(np.isnan(centred)):
         given, rest = np.flatnonzero(~gaps), np.flatnonzero(gaps)
         conditional, shift = form.condition(given, rest)
-        result.centred[np.ix_(rows, rest)] = shift(result.centred[np.ix_(rows, given)])
-        if form.rank < form.dim:
+        centred[np.ix_(rows, rest)] = shift(centred[rows].take(given, axis=1))
+        if form.rank < varying.sum():
             marginal = form.take(given)
-            result.logdet[rows], result.observed[rows] = marginal.logdet, marginal.rank
-        elif len(given):
-            result.logdet[rows] = form.logdet - conditional.logdet
-            result.observed[rows] = len(given)
-        if result.variances.size:
-            result.variances[np.ix_(rows, rest)] = conditional.diagonal()
-        if result.weights is not None:
-            result.spread[np.ix_(rest, rest)] += result.weights[rows].sum() * conditional.cov()
+            logdet[rows], observed[rows] = marginal.logdet, marginal.rank
+        elif seen := varying[given].sum():
+            logdet[rows], observed[rows] = form.logdet - conditional.logdet, seen
+        if variances.size:
+            variances[np.ix_(rows, rest)] = conditional.diagonal()
+    return logdet, observed

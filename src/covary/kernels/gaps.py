@@ -1,115 +1,202 @@
 """Fill gaps from a precision matrix P. A row with m gaps needs only P's m x m block.
 
-Blocks are too small for vector instructions, so rows with equally many gaps are worked on side by
-side, one in each lane.
+The inverse of that block is the covariance of the gaps given the rest of the row. Blocks are too
+small for vector instructions, so rows with equally many gaps are solved side by side in a batch,
+one in each lane of a vector.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from covary.kernels import simd
 from covary.kernels.jit import helper, inlined, kernel, signed, unsigned
 from covary.kernels.simd import LANES, VECTOR_BYTES
-from covary.typing import Floats, Ints
+from covary.typing import Floats, Ints, read_only
+
+_NO_VARIANCES = np.empty((0, 0))
+
+
+class FillSums(NamedTuple):
+    """What filling adds to weighted sums over rows that had zeros in their gaps."""
+
+    cells: Floats
+    """(d,): to the sum of the rows."""
+    products: Floats
+    """(d, d): to the sum of their outer products."""
+    hidden: Floats
+    """(d, d): the sum of the gaps' covariances."""
+    logdet: float
+    """The sum of the log determinants of the blocks."""
+
+
+def fill_gaps(
+    centred: Floats, precision: Floats, variances: Floats = _NO_VARIANCES
+) -> tuple[Floats, Ints]:
+    """Replace each NaN in C-ordered (n, d) rows, less their mean, by its expected value.
+
+    Returns the log determinant of each row's block, and its number of gaps. If (n, d) `variances`
+    are given, each gap's variance is written to them.
+    """
+    counts, queue, batch = _queued(centred, np.zeros(len(precision)), precision)
+    logdets = np.zeros(len(centred))
+    _fill(queue, batch, centred, logdets, variances)
+    return logdets, counts
+
+
+def sum_fills(rows: Floats, weights: Floats, mean: Floats, precision: Floats) -> FillSums:
+    """What EM needs of (n, d) rows that lie around zero. A row takes time in proportion to m d."""
+    _, queue, batch = _queued(rows, precision @ mean, precision)
+    dim = len(mean)
+    cells, half, half_hidden = np.zeros(dim), np.zeros((dim, _padded(dim))), np.zeros((dim, dim))
+    logdet = _sum(queue, batch, read_only(weights), cells, half, half_hidden)
+    return FillSums(cells, half[:, :dim] + half[:, :dim].T, half_hidden + half_hidden.T, logdet)
+
+
+def _queued(rows: Floats, pull_of_mean: Floats, precision: Floats) -> tuple[Ints, Any, Any]:
+    """Each row's number of gaps, the queue of rows to solve, and room for one batch of them.
+
+    Those with m gaps are order[edges[m]:edges[m + 1]], and `marks` has a bit for each gap. The
+    batch holds each lane's `cells` and the columns of its `gaps`, and then, with the lanes last,
+    their `block`, its reciprocal `pivots`, and the gaps' `fills`.
+    """
+    rows, (count, dim) = read_only(rows), rows.shape
+    counts, order = np.empty(count, np.int64), np.empty(count, np.int64)
+    edges, marks = np.zeros(dim + 3, np.int64), np.empty((count, -(-dim // 64)), np.uint64)
+    most = _sort_by_gap_count(rows, marks, counts, order, edges)
+    queue = order, edges[: most + 2], marks, rows, pull_of_mean, read_only(precision)
+    cells, gaps = np.zeros((LANES, _padded(dim))), np.zeros((LANES, most), np.uint64)
+    space = np.zeros((most + 3, most, LANES))
+    return counts, queue, (cells, gaps, space[:-2], space[-2], space[-1])
+
+
+def _padded(dim: int) -> int:
+    return dim + -dim % LANES
 
 
 @kernel
-def fill_gaps(
-    rows: Floats,
-    mean: Floats,
-    precision: Floats,
-    weights: Floats,
-    centred: Floats,
-    logdets: Floats,
-    counts: Ints,
-    spread: Floats,
-    variances: Floats,
-) -> None:
-    """Write rows - mean to `centred`, with each NaN replaced by its value expected from the rest.
-
-    `logdets` gets log det of each row's block, and `counts` its size. The block's inverse is the
-    covariance of the gaps: the lower triangle of `spread` gets its weighted sum, and `variances`
-    its diagonal, unless they are empty.
-    """
-    dim, most = len(mean), 0
+def _sort_by_gap_count(rows: Floats, marks: Any, counts: Ints, order: Ints, edges: Ints) -> int:
+    """A counting sort. Returns the most gaps that a row has."""
+    most = 0
     for i in range(len(rows)):
         count = 0
-        for j in range(dim):
-            centred[i, j] = rows[i, j] - mean[j]
-            count += rows[i, j] != rows[i, j]
+        for word in range(marks.shape[1]):
+            bits, start = unsigned(0), unsigned(64 * word)
+            for j in range(unsigned(min(64, rows.shape[1] - 64 * word))):
+                is_gap = rows[i, start + j] != rows[i, start + j]
+                bits |= unsigned(is_gap) << j
+                count += is_gap
+            marks[i, word] = bits
         counts[i], most = count, max(most, count)
-    waiting, lanes = np.empty((most + 1, LANES), np.int64), np.zeros(most + 1, np.int64)
-    gaps, pulls = np.zeros((LANES, dim + 1), np.uint64), np.zeros((most + 1, LANES))
-    block, pivots = np.zeros((most + 1, most, LANES)), np.zeros((most, LANES))
-    # Each row waits for others with as many gaps. The last turns take those that still wait.
-    for turn in range(len(rows) + most + 1):
-        if turn < len(rows):
-            count = counts[turn]
-            if count == 0:
-                continue
-            waiting[count, lanes[count]] = turn
-            lanes[count] += 1
-            if lanes[count] < LANES:
-                continue
-        else:
-            count = turn - len(rows)
-        used, lanes[count] = lanes[count], 0
-        if used == 0:
-            continue
-        for lane in range(used):
-            _gather(centred, waiting[count, lane], precision, lane, gaps, pulls, block)
-        _solve(block, pivots, pulls, count, len(spread) + len(variances) > 0)
-        for lane in range(used):
-            i, logdet, product = waiting[count, lane], 0.0, 1.0
-            for a in range(unsigned(count)):
-                centred[i, gaps[lane, a]] = pulls[a, lane]
-                product *= pivots[a, lane]
-                if not 1e-100 < product < 1e100:  # Logs are slow, so take as few as possible.
-                    logdet, product = logdet - np.log(product), 1.0
-                if len(variances):
-                    variances[i, gaps[lane, a]] = block[a, a, lane]
-                if len(spread):
-                    weight, first = weights[i], gaps[lane, a]
-                    for b in range(a + unsigned(1)):
-                        spread[first, gaps[lane, b]] += weight * block[a, b, lane]
-            logdets[i] = logdet - np.log(product)
+        edges[count + 2] += 1
+    for count in range(most):
+        edges[count + 2] += edges[count + 1]
+    for i in range(len(rows)):
+        order[edges[counts[i] + 1]] = i
+        edges[counts[i] + 1] += 1
+    return most
 
 
-@inlined
-def _gather(
-    centred: Floats, i: int, precision: Floats, lane: int, gaps: Any, pulls: Floats, block: Floats
-) -> None:
-    """Put into one lane a row's block, and the pull of its observed cells on each gap."""
-    dim, count = unsigned(len(precision)), unsigned(0)
-    for j in range(dim):  # Without a branch, since gaps fall at random.
-        gaps[lane, count] = j
-        count += unsigned(centred[i, j] != centred[i, j])
-    for j in range(dim):
-        centred[i, j] = centred[i, j] if centred[i, j] == centred[i, j] else 0.0
-    row = signed(centred.ctypes.data) + i * centred.strides[0]
-    whole = dim - dim % unsigned(LANES)
-    for a in range(count):
-        gap, sums = gaps[lane, a], simd.splat(0.0)
-        entries = signed(precision.ctypes.data) + signed(gap) * precision.strides[0]
-        for at in range(0, 8 * signed(whole), VECTOR_BYTES):
-            sums = simd.multiply_add(simd.load(entries + at), simd.load(row + at), sums)
-        pull = simd.total(sums)
-        for j in range(whole, dim):
-            pull += precision[gap, j] * centred[i, j]
-        pulls[a, lane] = -pull
-        for b in range(a + unsigned(1)):
-            block[a, b, lane] = precision[gap, gaps[lane, b]]
+@kernel
+def _fill(queue: Any, batch: Any, out: Floats, logdets: Floats, variances: Floats) -> None:
+    order, edges = queue[:2]
+    _, gaps, block, pivots, fills = batch
+    for count in range(1, len(edges) - 1):
+        for first in range(edges[count], edges[count + 1], LANES):
+            used = _gather(queue, batch, first, count)
+            _solve(block, pivots, fills, count, len(variances) > 0)
+            for lane in range(used):
+                i = order[first + lane]
+                logdets[i] = _logdet(pivots, count, lane)
+                for a in range(unsigned(count)):
+                    out[i, gaps[lane, a]] = fills[a, lane]
+                    if len(variances):
+                        variances[i, gaps[lane, a]] = block[a, a, lane]
+
+
+@kernel
+def _sum(
+    queue: Any, batch: Any, weights: Floats, sums: Floats, half: Floats, half_hidden: Floats
+) -> float:
+    """Each half is to be added to its own transpose.
+
+    Filling turns x x' into (x + f)(x + f)', which adds f (x + f / 2)' and its transpose.
+    """
+    order, edges = queue[:2]
+    cells, gaps, block, pivots, fills = batch
+    width, logdet = cells.strides[0], 0.0
+    for count in range(1, len(edges) - 1):
+        for first in range(edges[count], edges[count + 1], LANES):
+            used = _gather(queue, batch, first, count)
+            _solve(block, pivots, fills, count, count > 0)
+            for lane in range(used):
+                weight = weights[order[first + lane]]
+                logdet += weight * _logdet(pivots, count, lane)
+                for a in range(unsigned(count)):
+                    gap = gaps[lane, a]
+                    sums[gap] += weight * fills[a, lane]
+                    cells[lane, gap] = fills[a, lane] / 2
+                    for b in range(a):
+                        half_hidden[gap, gaps[lane, b]] += weight * block[a, b, lane]
+                    half_hidden[gap, gap] += weight * block[a, a, lane] / 2
+            for lane in range(used):
+                weight, row = weights[order[first + lane]], _address(cells, lane)
+                for a in range(unsigned(count)):
+                    factor = simd.splat(weight * fills[a, lane])
+                    total = _address(half, gaps[lane, a])
+                    for at in range(0, width, VECTOR_BYTES):
+                        more = simd.multiply_add(factor, simd.load(row + at), simd.load(total + at))
+                        simd.store(total + at, more)
+    return logdet
 
 
 @helper
-def _solve(block: Floats, pivots: Floats, pulls: Floats, count: int, invert: bool) -> None:
-    """Factor each lane's block as L D L', with 1 / D in `pivots`, and solve for `pulls` in place.
+def _gather(queue: Any, batch: Any, first: int, count: int) -> int:
+    """Load the batch that starts at order[first], and return the number of lanes that it uses.
+
+    `cells` get zeros in their gaps, and `fills` the pull of the other cells on each gap.
+    """
+    order, edges, marks, rows, pull_of_mean, precision = queue
+    cells, gaps, block, _, fills = batch
+    used, dim = min(LANES, edges[count + 1] - first), unsigned(len(precision))
+    whole = dim - dim % unsigned(LANES)
+    for lane in range(used):
+        i, found = unsigned(order[first + lane]), unsigned(0)
+        for at in range(0, 8 * signed(whole), VECTOR_BYTES):
+            simd.store(_address(cells, lane) + at, simd.load(_address(rows, i) + at))
+        for j in range(whole, dim):
+            cells[lane, j] = rows[i, j]
+        for word in range(marks.shape[1]):
+            bits = marks[i, word]
+            while bits:
+                gap = unsigned(64 * word) + trailing_zeros(bits)
+                gaps[lane, found], cells[lane, gap] = gap, 0.0
+                found += unsigned(1)
+                bits &= bits - unsigned(1)
+    for lane in range(used):
+        for a in range(unsigned(count)):
+            gap, sums = gaps[lane, a], simd.splat(0.0)
+            entries, row = _address(precision, gap), _address(cells, lane)
+            for at in range(0, 8 * signed(whole), VECTOR_BYTES):
+                sums = simd.multiply_add(simd.load(entries + at), simd.load(row + at), sums)
+            pull = simd.total(sums)
+            for j in range(whole, dim):
+                pull += precision[gap, j] * cells[lane, j]
+            fills[a, lane] = pull_of_mean[gap] - pull
+            for b in range(a + unsigned(1)):
+                block[a, b, lane] = precision[gap, gaps[lane, b]]
+    return used
+
+
+@helper
+def _solve(block: Floats, pivots: Floats, fills: Floats, count: int, invert: bool) -> None:
+    """Factor each lane's block as L D L', with 1 / D in `pivots`, and solve in place for `fills`.
 
     With `invert`, the block ends as its inverse.
     """
     base, pitch, step = signed(block.ctypes.data), block.strides[0], signed(VECTOR_BYTES)
-    reciprocals, right = signed(pivots.ctypes.data), signed(pulls.ctypes.data)
+    reciprocals, right = signed(pivots.ctypes.data), signed(fills.ctypes.data)
     scratch, zero = base + (len(block) - 1) * pitch, simd.splat(0.0)
     for a in range(count):
         row = base + a * pitch
@@ -142,3 +229,19 @@ def _less_dot(start: Any, first: int, second: int, second_step: int, count: int)
         left, right = simd.load(first + k * VECTOR_BYTES), simd.load(second + k * second_step)
         start = simd.subtract(start, simd.multiply(left, right))
     return start
+
+
+@inlined
+def _logdet(pivots: Floats, count: int, lane: int) -> float:
+    """Logs are slow, so one is taken only when the product is about to overflow."""
+    logdet, product = 0.0, 1.0
+    for a in range(unsigned(count)):
+        product *= pivots[a, lane]
+        if not 1e-100 < product < 1e100:
+            logdet, product = logdet - np.log(product), 1.0
+    return float(logdet - np.log(product))
+
+
+@inlined
+def _address(matrix: Floats, row: int) -> int:
+    return signed(matrix.ctypes.data) + signed(row) * matrix.strides[0]

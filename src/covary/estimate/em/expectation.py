@@ -1,12 +1,16 @@
 """EM's expectation step, over a table that is rearranged once so that each step costs little."""
 
-from dataclasses import dataclass, replace
-from functools import partial
+import operator
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from covary.estimate.em.estimate import Estimate
+from covary.estimate.roots import accurate_form
 from covary.forms.dense import Dense
-from covary.forms.gaps import complete
+from covary.forms.gaps import fill_by_root, precision_for_gaps, shares_large_blocks, zero_filled
 from covary.forms.patterns import by_gaps
 from covary.moments import Moments
 from covary.tables import Block, Table
@@ -18,46 +22,107 @@ _CONDENSED_CELLS = 3 << 18
 _STEP_CELLS = 1 << 18
 
 
-@dataclass(frozen=True)
-class Expected:
-    """The moments of the filled rows, the gaps' own covariance, and the rows' log determinants."""
+class Expectation(NamedTuple):
+    """Averages over the filled rows, whitened by the estimate that filled them."""
 
-    filled: Moments
-    spread: Floats
+    mean: Floats
+    products: Floats
+    hidden: Floats
+    """The covariance that the gaps have given their rows."""
     logdet: float
+    """The log determinant of the covariance of a row's observed cells."""
+    condition: float
+    """How much the way that they were found can magnify rounding errors."""
 
-    def __add__(self, other: "Expected") -> "Expected":
-        return Expected(
-            self.filled + other.filled, self.spread + other.spread, self.logdet + other.logdet
-        )
+    @property
+    def log_likelihood(self) -> float:
+        return -float(self.products.trace() + self.logdet) / 2
 
 
 class GappyRows:
-    """Rows less `centre`: the complete ones as moments, and the others grouped by their gaps."""
+    """A table less `centre`: the complete rows as moments, and the others grouped by their gaps."""
 
-    def __init__(self, table: Table, complete_rows: Moments, centre: Floats) -> None:
-        self._complete = replace(complete_rows, origin=complete_rows.origin - centre, incomplete=0)
+    def __init__(self, table: Table, complete: Moments, centre: Floats) -> None:
+        self.table, self.complete, self.centre = table, complete, centre
+        self.complete_mean = (complete.origin - centre) + complete.offset
         condense = partial(_condensed, centre=centre)
-        rows = table.in_blocks_of(_CONDENSED_CELLS).derive(condense, table.columns)
-        self._rows = rows.in_blocks_of(max(_STEP_CELLS, 10 * table.dim**2))
+        gappy = table.in_blocks_of(_CONDENSED_CELLS).derive(condense, table.columns)
+        self._gappy = gappy.in_blocks_of(max(_STEP_CELLS, 10 * table.dim**2))
+        zeros, votes = self._gappy.reduce(partial(_surveyed, columns=table.columns), _added)
+        self._share_large_blocks = votes > 0
+        # The sums of all rows, with zeros in their gaps.
+        moments = zeros + replace(complete, origin=complete.origin - centre)
+        self.weight = moments.weight
+        self._mean, self._products = moments.mean, moments.about(np.zeros(table.dim)).cov()
 
-    def expect(self, mean: Floats, form: Dense) -> tuple[Moments, Floats, float]:
-        """The expected moments; and per row, the gaps' covariance and the log likelihood."""
-        columns = self._complete.columns
+    @cached_property
+    def complete_form(self) -> Dense:
+        """The covariance of the complete rows, of which there must be some."""
+        return accurate_form(self.table, self.complete)
 
-        def expect_block(block: Block) -> Expected:
+    def expect(self, estimate: Estimate) -> Expectation:
+        precision = None if self._share_large_blocks else precision_for_gaps(estimate.form)
+        if precision is None:
+            return self._by_root(estimate)
+        return self._by_precision(estimate, precision)
+
+    def _by_precision(self, estimate: Estimate, precision: Floats) -> Expectation:
+        from covary.kernels.gaps import sum_fills
+
+        form, mean = estimate.form, estimate.mean
+
+        def sums_of(block: Block) -> tuple[Any, ...]:
             assert block.weights is not None
-            rows = complete(form, mean, block.values, block.weights)
-            filled = Moments.of_block(Block(rows.centred, block.weights), columns)
-            return Expected(filled, rows.spread, float(block.weights @ rows.logdet))
+            return sum_fills(block.values, block.weights, mean, precision)
 
-        gappy = self._rows.reduce(expect_block)
-        filled = self._complete + replace(gappy.filled, origin=gappy.filled.origin + mean)
-        distances = np.trace(form.whiten(form.whiten(filled.about(mean).scatter).T))
-        logdets = gappy.logdet + self._complete.weight * form.logdet
-        spread = (gappy.spread + gappy.spread.T) / 2
-        moments = replace(filled, scatter=filled.scatter + spread)
-        return moments, spread / filled.weight, -float(distances + logdets) / (2 * filled.weight)
+        cells, products, hidden, logdet = self._gappy.reduce(sums_of, _added)
+        shift = self._mean + cells / self.weight - mean
+        across = mean[:, None] * (shift + mean / 2)
+        about_mean = self._products + products / self.weight - across - across.T
+        return Expectation(
+            form.whiten(shift),
+            estimate.whitened(about_mean),
+            estimate.whitened(hidden / self.weight),
+            form.logdet + logdet / self.weight,
+            estimate.inflation,
+        )
+
+    def _by_root(self, estimate: Estimate) -> Expectation:
+        """Rows are whitened before they are multiplied, which keeps twice as many digits."""
+        form, mean = estimate.form, estimate.mean
+
+        def sums_of(block: Block) -> tuple[Any, ...]:
+            weights = block.weights
+            assert weights is not None
+            white, hidden, logdet, _ = fill_by_root(form, block.values - mean, weights=weights)
+            return weights @ white, (white.T * weights) @ white, hidden, weights @ logdet
+
+        shift, products, hidden, logdet = self._gappy.reduce(sums_of, _added)
+        if weight := self.complete.weight:
+            white = form.whiten(np.vstack([self.complete_mean - mean, self.complete_form.root().T]))
+            shift, products = shift + weight * white[0], products + weight * white.T @ white
+            logdet += weight * form.logdet
+        averages = (total / self.weight for total in (shift, products, hidden, logdet))
+        return Expectation(*averages, condition=_root_condition(estimate))
+
+
+def _root_condition(estimate: Estimate) -> float:
+    """Rounding grows through a tiny spread, and through a tiny weight in an exact dependence."""
+    dependent, sources, coefficients = estimate.form.constraints
+    effects = np.abs(coefficients) * estimate.std[sources]
+    rule, source = np.nonzero(effects > estimate.resolution[dependent, None])
+    through_weights = estimate.std[dependent[rule]] / effects[rule, source]
+    return float(through_weights.max(initial=estimate.inflation**0.5))
+
+
+def _added(first: tuple[Any, ...], second: tuple[Any, ...]) -> tuple[Any, ...]:
+    return tuple(map(operator.add, first, second))
+
+
+def _surveyed(block: Block, columns: Any) -> tuple[Any, ...]:
+    rows = block.values
+    zeros = Moments.of_block(Block(zero_filled(rows), block.weights), columns)
+    return zeros, len(rows) if shares_large_blocks(rows) else -len(rows)
 
 
 def _condensed(block: Block, centre: Floats) -> tuple[Floats, Floats]:

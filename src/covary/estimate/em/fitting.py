@@ -9,13 +9,14 @@ import numpy as np
 from covary.errors import ConvergenceError
 from covary.estimate.columns import ColumnMoments
 from covary.estimate.em import identification
-from covary.estimate.em.ascent import MAX_STEPS, Ascent, Estimate, Progress, Regularizer, Step
+from covary.estimate.em.ascent import MAX_STEPS, Ascent, Progress, Regularizer, Step
+from covary.estimate.em.estimate import Estimate
 from covary.estimate.em.expectation import GappyRows
-from covary.estimate.em.support import RESOLUTION, Support
+from covary.estimate.em.support import FINEST_SPREAD, Support
 from covary.forms.dense import Dense
 from covary.moments import Moments
 from covary.tables import Table
-from covary.threads import single_threaded_blas
+from covary.threads import blas_for
 from covary.typing import Floats
 
 # The spread, in standard deviations, below which a direction is first tested for a dependence.
@@ -36,9 +37,11 @@ class _Tolerance:
 
     def is_met(self, progress: Progress) -> bool:
         step, left = progress
-        residual = np.abs(step.residual).max(initial=0.0)
-        small_step = residual <= max(self.distance * self.rarest_share, step.noise)
-        return bool(small_step and left <= max(self.distance, step.noise))
+        if left > max(self.distance, step.noise):
+            return False
+        return bool(
+            np.abs(step.residual).max() <= max(self.distance * self.rarest_share, step.noise)
+        )
 
 
 def expected_moments(
@@ -48,35 +51,89 @@ def expected_moments(
     mean: Floats | None,
     tolerance: float,
 ) -> tuple[Moments, Dense]:
-    """The moments at EM's fixed point, and the covariance fitted from them."""
+    """The moments at EM's fixed point, and the covariance fitted from them.
+
+    `regularize` acts inside each step, `mean` is the mean if it is known, and `tolerance` is in
+    standard deviations.
+    """
     columns = ColumnMoments.of(table).about(mean)
-    centre, std = columns.mean, np.sqrt(columns.variance)
-    enough = _Tolerance(tolerance, columns.weight.min() / columns.weight.max())
-    # A regulariser may give even a constant column some variance.
-    support = Support.of_constants(table, centre, std if regularize is None else np.ones(len(std)))
-    ascent = Ascent(GappyRows(table, complete_rows, centre), support, regularize, mean is not None)
-    with single_threaded_blas():
-        if not len(support.basis):
-            form = Dense.from_cov(np.zeros((table.dim, table.dim)))
-            moments, _, _ = ascent.rows.expect(np.zeros(table.dim), form)
+    centre, weight = columns.mean, columns.weight
+    enough = _Tolerance(tolerance, weight.min() / weight.max())
+    cov = np.diag(columns.variance)
+    with blas_for(table.dim):
+        rows = GappyRows(table, complete_rows.about(mean), centre)
+        ascent = Ascent(rows, regularize, known_mean=mean is not None)
+        start = cov if regularize is None else regularize(cov.copy())
+        if not start.any():
+            shift, form = np.zeros(table.dim), Dense.from_cov(start)
+        elif regularize is None:
+            support = Support(table, mean, centre, np.sqrt(columns.variance))
+            answer = _maximum_likelihood(ascent, support, columns.count, enough).image
+            shift, form, cov = answer.mean, answer.form, answer.form.cov()
         else:
-            if regularize is None:
-                about_mean = complete_rows.about(mean)
-                support, step = _maximum_likelihood(table, ascent, about_mean, mean, enough)
-            else:
-                start = np.vstack([np.zeros(table.dim), regularize(np.diag(std**2))])
-                step = _regularized(ascent, start, enough)
-            moments = step.moments
-            _, form = support.lift(step.image[0], Dense.from_cov(step.image[1:]))
-    return replace(moments, origin=centre, offset=moments.mean, count=columns.count), form
+            step = _regularized(ascent, Estimate.of(0 * centre, Dense.from_cov(start)), enough)
+            shift, cov = step.image.mean, step.estimate.colored(step.cov)
+            form = Dense.from_cov(cov + step.added)
+    return Moments(
+        table.columns, columns.count, rows.weight, centre, shift, cov * rows.weight
+    ), form
 
 
-def _regularized(ascent: Ascent, start: Estimate, tolerance: _Tolerance) -> Step:
+def _maximum_likelihood(ascent: Ascent, support: Support, count: int, enough: _Tolerance) -> Step:
+    """Start from the complete rows, if they alone fix a fit. Then its maximum is sure to exist."""
+    rows, rank = ascent.rows, len(support.basis)
+    if rows.complete.count > rank and rows.complete_form.rank < rank:
+        support = support.narrowed(support.suspects(rows.complete_form, FINEST_SPREAD))
+        rank = len(support.basis)
+    fixed = rows.complete.count > rank and rows.complete_form.rank >= rank
+    if fixed and rows.complete.count > 4 * rank:
+        start = support.estimate(rows.complete_mean, rows.complete_form.root())
+    else:
+        start = support.estimate(np.zeros(len(support.std)), np.diag(support.std))
+    if not fixed:
+        return _searched(ascent, support, start, count, enough)
+    for progress in ascent.climb(start):
+        if enough.is_met(progress):
+            return progress.step
+    raise identification.collapse(support, progress.step.estimate)
+
+
+def _searched(
+    ascent: Ascent, support: Support, start: Estimate, count: int, enough: _Tolerance
+) -> Step:
+    """Climb with no such assurance, watching for a spread that keeps shrinking.
+
+    It is either an exact dependence, and the climb goes on within a narrower support, or a collapse
+    onto a few rows, which is an error.
+    """
+    identification.require_pairs(support)
+    spread = _FIRST_SUSPICION
+    for progress in ascent.climb(start):
+        step, here = progress.step, progress.step.estimate
+        near = here.inflation * spread**2 > 4  # Some column is fixed to within half the spread.
+        if near and (suspects := support.suspects(here.form, spread)):
+            if (narrower := support.narrowed(suspects)) is not support:
+                start = narrower.estimate(here.mean, here.form.root())
+                return _searched(ascent, narrower, start, count, enough)
+            if spread < _COLLAPSING and identification.overfits(
+                support.table, count, step, suspects
+            ):
+                break
+            spread /= 4
+        if here.inflation * FINEST_SPREAD**2 > 1:
+            break
+        if enough.is_met(progress):
+            identification.require_unique(ascent, step)
+            return step
+    raise identification.collapse(support, here)
+
+
+def _regularized(ascent: Ascent, start: Estimate, enough: _Tolerance) -> Step:
     for progress in islice(ascent.climb(start), _PATIENCE):
-        if tolerance.is_met(progress):
+        if enough.is_met(progress):
             return progress.step
     for progress in ascent.climb(_eased(ascent, start)):
-        if tolerance.is_met(progress):
+        if enough.is_met(progress):
             return progress.step
     raise ConvergenceError(
         f"the fit around the gaps did not settle in {MAX_STEPS:,} steps; regularise more strongly "
@@ -89,7 +146,7 @@ def _eased(ascent: Ascent, start: Estimate) -> Estimate:
 
     Where the rows could be fitted exactly, EM moves only as fast as the regulariser pulls.
     """
-    variances = np.diag(start[1:].diagonal())
+    variances = np.diag(start.std**2)
 
     def with_ridge(strength: float, cov: Floats) -> Floats:
         assert ascent.regularize is not None
@@ -102,54 +159,3 @@ def _eased(ascent: Ascent, start: Estimate) -> Estimate:
             if left < _ROUGHLY:
                 break
     return start
-
-
-def _maximum_likelihood(
-    table: Table, ascent: Ascent, complete_rows: Moments, mean: Floats | None, tolerance: _Tolerance
-) -> tuple[Support, Step]:
-    """Climb, and start again on a smaller support whenever an exact dependence shows itself."""
-
-    def climb(support: Support) -> Step | Support:
-        """The answer on this support, or else a smaller support."""
-        within = replace(ascent, support=support)
-        start, identified = _start(support, complete_rows)
-        if not identified:
-            identification.require_pairs(table, support)
-        # A dependence shows itself as a covariance that keeps shrinking in one direction.
-        spread = 0.0 if identified else _FIRST_SUSPICION
-        for progress in within.climb(start):
-            step = progress.step
-            near = step.inflation * spread**2 > 4  # Some column is fixed to within half the spread.
-            if near and (suspects := support.suspects(step.image[1:], spread)):
-                if (smaller := support.confirming(table, suspects, mean)) is not support:
-                    return smaller
-                if spread < _COLLAPSING and identification.overfits(table, step, suspects):
-                    break
-                spread /= 4
-            if tolerance.is_met(progress):
-                if not identified:
-                    identification.require_unique(table, within, step)
-                return step
-        raise identification.collapse(table, support, step)
-
-    support = ascent.support
-    if complete_rows.count > table.dim:
-        cov = complete_rows.cov()[np.ix_(support.basis, support.basis)]
-        support = support.confirming(table, support.suspects(cov, RESOLUTION), mean)
-    while isinstance(outcome := climb(support), Support):
-        support = outcome
-    return support, outcome
-
-
-def _start(support: Support, complete_rows: Moments) -> tuple[Estimate, bool]:
-    """Where to begin, and whether the complete rows alone determine a full-rank answer."""
-    basis, std = support.basis, support.std[support.basis]
-    start = np.vstack([np.zeros(len(basis)), np.diag(std**2)])
-    if complete_rows.count <= len(basis):
-        return start, False
-    cov = complete_rows.cov()[np.ix_(basis, basis)]
-    if support.suspects(cov, RESOLUTION):
-        return start, False
-    if complete_rows.count > 4 * len(basis):
-        start[0], start[1:] = (complete_rows.mean - support.centre)[basis], cov
-    return start, True

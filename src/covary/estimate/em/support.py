@@ -1,112 +1,132 @@
 """The flat on which all rows lie, found in spite of gaps. EM works within it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 
 import numpy as np
 from scipy.linalg import null_space
 
-from covary.estimate.roots import data_resolution
+from covary.estimate.em.estimate import Estimate
+from covary.estimate.roots import accurate_form, data_resolution
 from covary.forms.dense import Dense
+from covary.forms.rank import triangular_root
 from covary.moments import Moments
 from covary.tables import Table
 from covary.typing import Floats, Ints
 
-RESOLUTION = 1e-5
-"""EM works on cross products, so a smaller spread, in standard deviations, counts as none."""
+FINEST_SPREAD = 1e-11
+"""In standard deviations. Relations that were found apart agree with each other to about this."""
+# A column with less weight than this may seem to be in a relation by rounding alone.
+_DOUBTFUL_WEIGHT = 1e-5
+# Relations that differ by less than this are one relation, found twice.
+_SAME_RELATION = 1e-3
 
 
 @dataclass(frozen=True)
 class Support:
-    """The rows x with relations @ (x - centre) / std = levels, which the `basis` columns span."""
+    """The rows x with relations @ (x - centre) / std = levels, and with constants at the centre."""
 
+    table: Table
+    known_mean: Floats | None
     centre: Floats
     std: Floats
-    relations: Floats
-    levels: Floats
-    resolution: Floats
+    relations: tuple[Floats, ...] = ()
+    levels: tuple[float, ...] = ()
 
-    @classmethod
-    def of_constants(cls, table: Table, centre: Floats, std: Floats) -> "Support":
-        resolution = np.maximum(RESOLUTION * std, data_resolution(table.epsilon, centre, std))
-        return cls(centre, std, np.zeros((0, table.dim)), np.zeros(0), resolution)
+    @cached_property
+    def resolution(self) -> Floats:
+        stored = data_resolution(self.table.epsilon, self.centre, self.std)
+        return np.maximum(stored, FINEST_SPREAD * self.std)
 
     @cached_property
     def _shape(self) -> tuple[Ints, Floats, Floats]:
-        """The basis, the map from it to all columns, and a centred point of the flat."""
+        """The basis, the (d, r) map from it to all columns, and a point of the flat less centre."""
         varying = np.flatnonzero(self.std)
-        spanning, point = np.eye(len(self.std))[:, varying], np.zeros(len(self.std))
-        if not len(self.levels):
-            return varying, spanning, point
-        relations = self.relations[:, varying]
-        root = spanning @ null_space(relations, rcond=100 * RESOLUTION) * self.std[:, None]
-        form = Dense.from_root(root, self.resolution)
+        spanning, point = np.eye(len(self.std)), np.zeros(len(self.std))
+        if not self.levels:
+            return varying, spanning[:, varying], point
+        relations = np.array(self.relations)[:, varying]
+        root = spanning[:, varying] @ null_space(relations, rcond=_SAME_RELATION)
+        form = Dense.from_root(root * self.std[:, None], self.resolution)
         dependent, sources, coefficients = form.constraints
-        full = np.eye(len(self.std))
-        full[np.ix_(dependent, sources)] = coefficients
-        point[varying] = np.linalg.lstsq(relations, self.levels, rcond=100 * RESOLUTION)[0]
+        spanning[np.ix_(dependent, sources)] = coefficients
+        point[varying] = np.linalg.lstsq(relations, np.array(self.levels), _SAME_RELATION)[0]
         basis = np.sort(form.basis)
-        return basis, full[:, basis], point * self.std
+        return basis, spanning[:, basis], point * self.std
 
     @property
     def basis(self) -> Ints:
+        """Columns that vary freely, and fix the others."""
         return self._shape[0]
 
-    def lift(self, mean: Floats, form: Dense) -> tuple[Floats, Dense]:
-        """A Gaussian over the basis, as one over all columns. Means are relative to `centre`."""
+    def estimate(self, mean: Floats, root: Floats) -> Estimate:
+        """The estimate on this flat whose basis columns have this mean and (d, k) root."""
         basis, spanning, point = self._shape
-        if len(basis) == len(self.std):
-            return mean, form
-        lifted = form.extended(basis, spanning, self.resolution)
-        return point + spanning @ (mean - point[basis]), lifted
+        stacked = np.vstack([(mean - point)[basis], triangular_root(root[basis]).T]) @ spanning.T
+        stacked[0] += point
+        return Estimate(stacked, basis, self.resolution)
 
-    def suspects(self, cov: Floats, spread: float) -> list[Ints]:
+    def suspects(self, form: Dense, spread: float) -> list[Ints]:
         """Groups of basis columns that are dependent to within `spread` under this covariance."""
         std = self.std[self.basis]
-        coarse = Dense.from_root(Dense.from_cov(cov).root(), spread * std)
-        return [self.basis[group] for group, _ in _groups(coarse, std, spread)]
+        coarse = Dense.from_root(form.root()[self.basis], spread * std)
+        return [self.basis[np.abs(weights) > spread] for weights in _relations(coarse, std)]
 
-    def confirming(self, table: Table, suspects: list[Ints], mean: Floats | None) -> "Support":
-        """This support, narrowed by each dependence that holds in every row that can show it."""
-        relations, levels = list(self.relations), list(self.levels)
-        waiting, seen = [tuple(group) for group in suspects], set()
-        while waiting:
-            if (group := waiting.pop()) in seen or len(group) < 2:
-                continue
-            seen.add(group)
-            columns = np.array(group)
-            moments = moments_together(table, columns)
-            # Any few rows lie on some flat. That counts only if there are no other rows.
-            if moments.count <= len(group) and moments.incomplete:
-                continue
-            moments = moments.about(None if mean is None else mean[columns])
-            form = Dense.from_root(Dense.from_cov(moments.cov()).root(), self.resolution[columns])
-            for members, weights in _groups(form, self.std[columns], RESOLUTION / len(group)):
-                if len(members) < len(group):  # Fewer columns are seen together in more rows.
-                    waiting.append(tuple(columns[members]))
-                    continue
-                relations.append(np.zeros(table.dim))
-                relations[-1][columns] = weights
-                offset = (moments.origin - self.centre[columns]) + moments.offset
-                levels.append(weights @ (offset / self.std[columns]))
-        if len(levels) == len(self.levels):
+    def narrowed(self, suspects: list[Ints]) -> "Support":
+        """With each exact dependence within the groups that holds in every row that can show it.
+
+        If there is none, the result is this same object.
+        """
+
+        @cache
+        def found_in(group: tuple[int, ...]) -> list[tuple[Floats, float]]:
+            found = []
+            for weights, level in self._relations_among(np.array(group, dtype=np.int64)):
+                # Fewer columns are seen together in more rows, which must bear the relation out.
+                clear, every = (_members(weights, least) for least in (_DOUBTFUL_WEIGHT, 0))
+                if clear != group and found_in(clear):
+                    found += found_in(clear)
+                else:
+                    found += [(weights, level)] if every == group else found_in(every)
+            return found
+
+        found = [relation for group in suspects for relation in found_in(tuple(group.tolist()))]
+        if not found:
             return self
-        return replace(self, relations=np.array(relations), levels=np.array(levels))
+        relations, levels = zip(*found, strict=True)
+        return replace(self, relations=self.relations + relations, levels=self.levels + levels)
+
+    def _relations_among(self, columns: Ints) -> Iterator[tuple[Floats, float]]:
+        """The weights and level of each relation, in the rows that have all of these columns."""
+        if len(columns) < 2:
+            return
+        part, moments = together(self.table, columns)
+        # Any few rows lie on some flat. That counts only if there are no other rows.
+        if moments.count <= len(columns) and moments.incomplete:
+            return
+        moments = moments.about(None if self.known_mean is None else self.known_mean[columns])
+        mean = ((moments.origin - self.centre[columns]) + moments.offset) / self.std[columns]
+        for own in _relations(accurate_form(part, moments), self.std[columns]):
+            weights = np.zeros(len(self.std))
+            weights[columns] = own / np.linalg.norm(own)
+            yield weights, weights[columns] @ mean
 
 
-def moments_together(table: Table, positions: Ints) -> Moments:
-    """The moments of some columns, over the rows that have them all."""
+def together(table: Table, positions: Ints) -> tuple[Table, Moments]:
+    """Some columns, and their moments over the rows that have them all."""
     part = table.select(table.columns[j] for j in positions)
-    return part.reduce(partial(Moments.of_block, columns=part.columns))
+    return part, part.reduce(partial(Moments.of_block, columns=part.columns))
 
 
-def _groups(form: Dense, std: Floats, smallest: float) -> list[tuple[Ints, Floats]]:
-    """Each constraint's columns, with weights under which their standardised sum is constant."""
+def _relations(form: Dense, std: Floats) -> Floats:
+    """For each of the form's constraints, weights under which the standardised sum is constant."""
     dependent, sources, coefficients = form.constraints
-    groups = []
-    for column, row in zip(dependent, coefficients, strict=True):
-        weights = np.zeros(form.dim)
-        weights[sources], weights[column] = row * std[sources] / std[column], -1.0
-        members = np.flatnonzero(np.abs(weights) > smallest)
-        groups.append((members, weights[members] / np.linalg.norm(weights)))
-    return groups
+    weights = np.zeros((len(dependent), form.dim))
+    weights[:, sources] = coefficients * std[sources] / std[dependent, None]
+    weights[np.arange(len(dependent)), dependent] = -1.0
+    return weights
+
+
+def _members(weights: Floats, least: float) -> tuple[int, ...]:
+    return tuple(np.flatnonzero(np.abs(weights) > least).tolist())

@@ -13,19 +13,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from covary.forms.dense import Dense
-from covary.forms.gaps import complete
-from covary.forms.rank import Factor, invert_lower
-from covary.kernels.cells import Cells
+from covary.estimate.robust.ellipsoid import LEAST_VARIANCE, Ellipsoid
+from covary.forms.gaps import zero_filled
 from covary.threads import single_threaded_blas, thread_map
 from covary.typing import Bools, Floats
 
-# Both are in typical deviations. They keep distances finite when the rows lie on a hyperplane or
-# some are absurd, and they serve only to rank rows: neither reaches a fitted Gaussian.
-_LEAST_VARIANCE = 2e-9
-_FURTHEST = 1e8
-
 _SCOUTING_ROWS = 1_500
+_FEWEST_THREADED_CELLS = 40_000
 _MOST_ENUMERATED_ROWS, _MOST_SUBSETS = 25, 5_000
 _TRIAL_STEPS, _MOST_STEPS = 2, 30
 _MOST_ROUNDS, _SPLITS_A_ROUND = 5, 3
@@ -34,77 +28,12 @@ _CLEARLY = 2.0  # A ratio of variances.
 _GENEROUS_VARIANCE = 3.0  # In squared typical deviations, of which a Gaussian's is 2.2.
 
 
-class Ellipsoid(NamedTuple):
-    """A fit to standardised rows. Its form has full rank, thanks to a floor under the variances."""
-
-    mean: Floats
-    cov: Floats
-    form: Dense
-    whitener: Floats
-    """Upper triangular, with precision = whitener @ whitener.T."""
-
-    @classmethod
-    def around(cls, rows: Floats, spread: Floats) -> "Ellipsoid":
-        """`spread` is added to the rows' scatter."""
-        mean = np.ones(len(rows)) @ rows / len(rows)
-        centred = rows - mean
-        cov = (centred.T @ centred + spread) / len(rows)
-        floor = np.diag(_LEAST_VARIANCE * (1 + cov.diagonal()))
-        root = np.asarray(np.linalg.cholesky(cov + floor), np.float64)
-        inverse = invert_lower(root)
-        return cls(mean, cov, Dense(Factor(root, np.arange(len(cov)), inverse)), inverse.T)
-
-    @property
-    def freedom(self) -> Floats:
-        """What each column adds to the rank: 1, or 0 if constant, or 1/2 for each of two twins."""
-        precisions = (self.whitener**2).sum(axis=1)
-        return np.asarray(1 - _LEAST_VARIANCE * (1 + self.cov.diagonal()) * precisions)
-
-    def distances(self, rows: Floats) -> Floats:
-        """Squared distances. A row with gaps gets that of an equally rare complete row."""
-        distances = self.form.distances(Cells(rows), self.mean)
-        if len(gappy := np.flatnonzero(np.isnan(distances))):
-            completion, freedom = complete(self.form, self.mean, rows[gappy]), self.freedom
-            seen = np.maximum(~np.isnan(completion.rows) @ freedom, 1)
-            distances[gappy] = _as_rare(completion.distance, seen, max(freedom.sum(), 1))
-        return distances
-
-    def refitted(self, rows: Floats) -> "Ellipsoid":
-        """The fit to these rows, or one step of EM towards it if they have gaps."""
-        if not np.isnan(rows.sum()):
-            return self.around(rows, np.zeros_like(self.cov))
-        completion = complete(self.form, self.mean, rows, np.ones(len(rows)))
-        return self.around(completion.centred + self.mean, completion.spread)
-
-
 class Subset(NamedTuple):
     """Some rows, with their fit and every row's squared distance from it."""
 
     trusted: Bools
     fit: Ellipsoid
     distances: Floats
-
-
-class Units(NamedTuple):
-    """Each column's median, and its typical deviation from that."""
-
-    centre: Floats
-    scale: Floats
-
-    @classmethod
-    def of(cls, values: Floats) -> "Units":
-        centre = _medians(values)
-        deviations = np.abs(values - centre)
-        deviations[deviations == 0] = np.nan  # Or a column that mostly holds one value has none.
-        # In a constant column any change is a large one, and in an empty column none is.
-        scale = np.maximum(_medians(deviations), np.spacing(np.abs(centre)) + 1e-150)
-        return cls(centre, np.where(np.isnan(values).all(axis=0), np.inf, scale))
-
-    def standardise(self, values: Floats) -> Floats:
-        with np.errstate(over="ignore"):
-            rows = np.subtract(values, self.centre, order="C")
-            rows /= self.scale
-        return np.asarray(np.clip(rows, -_FURTHEST, _FURTHEST, out=rows))
 
 
 def concentrate(rows: Floats, size: int) -> Subset:
@@ -131,9 +60,9 @@ def concentrate(rows: Floats, size: int) -> Subset:
         if core.freedom.sum() < subset.fit.freedom.sum() - 0.5:
             # The half lies on a plane that holds too few rows, so being off it must not decide.
             variances, axes = np.linalg.eigh(core.cov)
-            flat = axes[:, variances < _LEAST_VARIANCE]
+            flat = axes[:, variances < LEAST_VARIANCE]
             thickened = core.cov + _GENEROUS_VARIANCE * flat @ flat.T
-            subset = grown(Ellipsoid.around(core.mean[None], thickened))
+            subset = grown(Ellipsoid.of(core.mean, thickened))
         return _better(subset, _settled(rows, size, subset))
 
 
@@ -141,13 +70,16 @@ def _best_of_all(rows: Floats, size: int) -> Bools:
     subsets = np.array(list(combinations(range(len(rows)), size)))
     centred = rows[subsets] - rows[subsets].mean(axis=1, keepdims=True)
     covs = centred.swapaxes(1, 2) @ centred / size
-    covs += _LEAST_VARIANCE * (1 + covs) * np.eye(rows.shape[1])
+    covs += LEAST_VARIANCE * (1 + covs) * np.eye(rows.shape[1])
     return np.isin(np.arange(len(rows)), subsets[np.linalg.slogdet(covs)[1].argmin()])
 
 
 def _search(rows: Floats, size: int) -> Subset:
+    """The best subset from six fixed starts, and then from splitting clusters off the best."""
+
     def best_from(starts: Iterable[Bools]) -> Subset:
-        tried = thread_map(lambda start: _descend(rows, size, start, _TRIAL_STEPS, None), starts)
+        each = thread_map if rows.size >= _FEWEST_THREADED_CELLS else map
+        tried = each(lambda start: _descend(rows, size, start, _TRIAL_STEPS, None), starts)
         return reduce(_better, tried)
 
     quarters = np.arange(len(rows)) * 4 // len(rows)
@@ -183,20 +115,23 @@ def _settled(rows: Floats, size: int, subset: Subset) -> Subset:
 
 def _descend(rows: Floats, size: int, trusted: Bools, steps: int, fit: Ellipsoid | None) -> Subset:
     """Fit the trusted rows, and then take up to `steps` concentration steps."""
-    if fit is None:
-        # Gaps start at the median with a generous variance, or a sparse column's rows would go.
-        unknown = np.diag(_GENEROUS_VARIANCE * np.isnan(rows[trusted]).sum(axis=0))
-        fit = Ellipsoid.around(np.nan_to_num(rows[trusted]), unknown)
-    else:
-        fit = fit.refitted(rows[trusted])
+    chosen = rows.compress(trusted, axis=0)
+    fit = _first_fit(chosen) if fit is None else fit.refitted(chosen)
     distances = fit.distances(rows)
     for _ in range(steps):
         trusted, last = _nearest(distances, size), fit
-        fit = fit.refitted(rows[trusted])
+        fit = fit.refitted(rows.compress(trusted, axis=0))
         distances = fit.distances(rows)
         if abs(fit.form.logdet - last.form.logdet) < _SETTLED:
             break
     return Subset(trusted, fit, distances)
+
+
+def _first_fit(rows: Floats) -> Ellipsoid:
+    """Gaps start at the median with a generous variance, or a sparse column's rows would go."""
+    if not (gaps := np.isnan(rows)).any():
+        return Ellipsoid.around(rows)
+    return Ellipsoid.around(zero_filled(rows), np.diag(_GENEROUS_VARIANCE * gaps.sum(axis=0)))
 
 
 def _splits(rows: Floats, size: int, subset: Subset) -> list[Bools]:
@@ -208,18 +143,17 @@ def _splits(rows: Floats, size: int, subset: Subset) -> list[Bools]:
     skewness and of extreme kurtosis.
     """
     fit, dim = subset.fit, rows.shape[1]
-    gaps = np.isnan(rows)
-    centred = complete(fit.form, fit.mean, rows).centred if gaps.any() else rows - fit.mean
-    white = fit.form.whiten(centred)
+    white = fit.centred(rows) @ fit.whitener
     core, distances = white[subset.trusted], subset.distances[subset.trusted]
     _, kurtosis = np.linalg.eigh((core.T * distances) @ core)
     shapely = np.vstack([distances @ core, kurtosis.T[[0, -1]]])
     directions = np.vstack([fit.form.root(), fit.whitener, shapely])
     lengths = np.linalg.norm(directions, axis=1, keepdims=True)
     along = (directions / np.maximum(lengths, 1e-300)) @ white.T
-    # Filled cells would crowd the middle of their own column's directions.
-    gaps = np.tile(gaps.T, (2, 1))
-    along[: 2 * dim][gaps] = np.random.default_rng(0).standard_normal(gaps.sum())
+    if (gaps := np.isnan(rows)).any():
+        # Filled cells would crowd the middle of their own column's directions.
+        gaps = np.tile(gaps.T, (2, 1))
+        along[: 2 * dim][gaps] = np.random.default_rng(0).standard_normal(gaps.sum())
 
     ordered = np.sort(along, axis=1)
     widths = ordered[:, size - 1 :] - ordered[:, : len(rows) - size + 1]
@@ -234,16 +168,3 @@ def _nearest(distances: Floats, size: int) -> Bools:
     chosen = np.zeros(len(distances), bool)
     chosen[np.argpartition(distances, size - 1)[:size]] = True
     return chosen
-
-
-def _medians(values: Floats) -> Floats:
-    """Each column's median, gaps aside; zero for an empty column."""
-    ordered, counts = np.sort(values.T, axis=1), (~np.isnan(values)).sum(axis=0)
-    low, high = ordered[np.arange(len(ordered)), [(counts - 1) // 2, counts // 2]]
-    return np.asarray(np.nan_to_num(low / 2 + high / 2))
-
-
-def _as_rare(distances: Floats, freedom: Floats, rank: float) -> Floats:
-    """Match chi-square tails by the cube root, which is nearly normal (Wilson and Hilferty)."""
-    scores = (np.cbrt(distances / freedom) - 1 + 2 / (9 * freedom)) * np.sqrt(freedom / rank)
-    return np.asarray(rank * (scores + 1 - 2 / (9 * rank)) ** 3)

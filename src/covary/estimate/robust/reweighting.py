@@ -7,7 +7,8 @@ import numpy as np
 from scipy.special import chdtr, chdtri, fdtri
 
 from covary.errors import DataError, ParameterError
-from covary.estimate.robust.concentration import Units, concentrate
+from covary.estimate.robust.concentration import concentrate
+from covary.estimate.robust.units import Units
 from covary.forms.limits import require_dense
 from covary.moments import Moments
 from covary.tables import Block, Table

@@ -7,7 +7,6 @@ from covary.sensors.monitor.learning.held_out import blocks, fit_rows, shrinkage
 from covary.sensors.monitor.learning.sample import Sample
 from covary.sensors.monitor.model.baseline import FEWEST_ROWS_FOR_COPIES, Baseline
 from covary.sensors.monitor.model.calibration import BLOCKS
-from covary.sensors.monitor.model.gaps import filled
 from covary.typing import Bools, Ints
 
 _EXACT_CORRELATION = 1 - 1e-11
@@ -21,12 +20,11 @@ def learn_baseline(sample: Sample, trusted: Bools) -> Baseline:
     rows = (values - centre) / scale
     shrinkage = shrinkage_for(*rows.shape)
     fit = fit_rows(rows[thinned(everyone, len(columns))], np.full(len(columns), shrinkage))
-    sums, precision = [], fit.whitener @ fit.whitener.T
+    sums = []
     for block in blocks(everyone, BLOCKS):
-        spread = np.zeros_like(fit.cov)
-        whole = filled(rows[block], fit.mean, precision, spread) + fit.mean
-        with_ones = np.column_stack([whole, np.ones(len(whole))])
-        sums.append(with_ones.T @ with_ones + np.pad(spread, (0, 1)))
+        own = fit.refitted(rows[block])
+        with_one = np.append(own.mean, 1.0)
+        sums.append(len(rows[block]) * (np.outer(with_one, with_one) + np.pad(own.cov, (0, 1))))
     return Baseline(columns, centre, scale, np.array(sums), shrinkage, sample.counters[columns])
 
 

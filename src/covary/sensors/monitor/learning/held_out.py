@@ -5,10 +5,10 @@ from itertools import pairwise
 import numpy as np
 
 from covary.estimate.robust import Ellipsoid
+from covary.forms.gaps import zero_filled
 from covary.sensors.monitor.model.calibration import BLOCKS
 from covary.sensors.monitor.model.detector import Detector
 from covary.sensors.monitor.model.features import Windows
-from covary.sensors.monitor.model.gaps import filled
 from covary.typing import Bools, Floats
 
 _MOST_FITTED_ROWS = 6_000
@@ -67,13 +67,10 @@ def fit_rows(rows: Floats, floor: Floats, start: Ellipsoid | None = None) -> Ell
     floor = len(rows) * np.diag(floor + _LEAST_VARIANCE)
     if gappy.mean() < _NEGLIGIBLE:
         return Ellipsoid.around(rows[~gappy], floor)
-    whole, incomplete = rows.copy(), rows[gappy]
-    whole[gappy] = np.nan_to_num(incomplete)
-    fit = start or Ellipsoid.around(whole, floor + np.diag(np.isnan(incomplete).sum(axis=0)))
+    unknown = np.diag(np.isnan(rows).sum(axis=0))
+    fit = start or Ellipsoid.around(zero_filled(rows), floor + unknown)
     for _ in range(1 if start else _EM_STEPS):
-        spread, precision = np.zeros_like(floor), fit.whitener @ fit.whitener.T
-        whole[gappy] = filled(incomplete, fit.mean, precision, spread) + fit.mean
-        fit = Ellipsoid.around(whole, floor + spread)
+        fit = fit.refitted(rows, floor)
     return fit
 
 

@@ -5,25 +5,14 @@ import math
 import numpy as np
 
 from covary.kernels.gaps import fill_gaps
-from covary.typing import Floats, frozen, read_only
-
-_NONE = np.empty((0, 0))
-_NO_WEIGHTS = frozen([])
+from covary.typing import Floats
 
 
-def filled(rows: Floats, mean: Floats, precision: Floats, spread: Floats = _NONE) -> Floats:
-    """The rows less the mean, with expected values in the gaps, whose summed covariance is put in
-    `spread`.
-    """
-    if not math.isnan(rows.sum()):
-        return np.subtract(rows, mean, order="C")
-    weights = read_only(np.ones(len(rows))) if spread.size else _NO_WEIGHTS
-    centred = np.empty(rows.shape)
-    logdets, counts = np.empty(len(rows)), np.empty(len(rows), np.int64)
-    inputs = read_only(rows), read_only(mean), read_only(precision), weights
-    fill_gaps(*inputs, centred, logdets, counts, spread, _NONE)
-    if spread.size:
-        spread += np.tril(spread, -1).T
+def filled(rows: Floats, mean: Floats, precision: Floats) -> Floats:
+    """The rows less the mean, with expected values in the gaps."""
+    centred = np.subtract(rows, mean, order="C")
+    if math.isnan(centred.sum()):
+        fill_gaps(centred, precision)
     return centred
 
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from covary.kernels.cells import Cells
 from covary.kernels.jit import helper, kernel, unsigned
+from covary.kernels.normal import exp
 from covary.kernels.tiles import load_tile, new_tile
 from covary.typing import Floats, Ints
 
@@ -146,3 +147,18 @@ def find_winners(scores: Floats, offsets: Floats, winners: Ints) -> None:
         for code in range(len(offsets)):
             scores[i, code] -= top
         winners[i] = -1 if broken or np.isinf(top) else winner
+
+
+@kernel
+def normalise(scores: Floats, probabilities: Floats, totals: Floats) -> None:
+    """For rows of scores that are at most 0: exp(score) / total, and each row's total."""
+    source, target = scores.reshape(-1), probabilities.reshape(-1)
+    for cell in range(len(source)):
+        target[cell] = exp(source[cell])
+    for i in range(len(totals)):
+        total = 0.0
+        for code in range(scores.shape[1]):
+            total += probabilities[i, code]
+        totals[i], share = total, 1 / total
+        for code in range(scores.shape[1]):
+            probabilities[i, code] *= share

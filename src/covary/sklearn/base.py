@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from covary.errors import ParameterError
+from covary.typing import Floats
 
 
 class Estimator(BaseEstimator):
@@ -66,6 +67,14 @@ def _is_plain_target(y: Any, rows: Any) -> bool:
     if y.shape != (len(rows),):
         return False
     return y.dtype.kind in "iub" or (y.dtype.kind == "f" and bool(np.isfinite(y).all()))
+
+
+def linear(X: Any, slopes: Floats, intercept: float) -> Floats | None:
+    """X @ slopes + intercept, or None if a gap or an infinite cell needs the model's attention."""
+    with np.errstate(invalid="ignore"):
+        values = X @ slopes
+        values += intercept
+        return values if np.isfinite(values.sum()) else None
 
 
 def require_some(sample_weight: Any) -> None:

@@ -13,7 +13,7 @@ from covary.bayes import Classifier, Dirichlet
 from covary.errors import ParameterError
 from covary.estimate.fit import fit
 from covary.gaussian import Gaussian
-from covary.sklearn.base import Estimator, require_some
+from covary.sklearn.base import Estimator, linear, require_some
 from covary.typing import Floats
 
 
@@ -52,6 +52,8 @@ class GaussianClassifier(ClassifierMixin, Estimator):
         self.means_ = self.theta_ = self._widened([each.mean for each in fitted.gaussians])
         if not self._varying.all():
             self.means_[:, ~self._varying] = np.fmax.reduce(X[:, ~self._varying])
+        one_line = fitted.covariance == "shared" and len(fitted.classes) == 2
+        self._line = (self.coef_[0], self.intercept_[0]) if one_line else None
         return self
 
     def _with_priors(self, fitted: Classifier) -> Classifier:
@@ -109,12 +111,14 @@ class GaussianClassifier(ClassifierMixin, Estimator):
 
     def _lines(self) -> Floats:
         """An intercept and slopes for each class; of two classes, for their difference."""
-        if self.covariance_type != "shared":
+        if self.classifier_.covariance != "shared":
             raise AttributeError("only covariance_type='shared' gives a linear rule")
-        means = self.means_[:, self._varying]
-        slopes = means @ self.classifier_.gaussians[0].precision
-        lines = np.column_stack([np.log(self.priors_) - (means * slopes).sum(axis=1) / 2, slopes])
-        return np.diff(lines, axis=0) if len(lines) == 2 else lines
+        means, logs = self.means_[:, self._varying], np.log(self.priors_)
+        steps, sums = means, means
+        if len(means) == 2:
+            steps, sums, logs = np.diff(means, axis=0), means.sum(axis=0), np.diff(logs)
+        slopes = steps @ self.classifier_.gaussians[0].precision
+        return np.column_stack([logs - np.vecdot(slopes, sums) / 2, slopes])
 
     def predict_log_proba(self, X: Any) -> Any:
         X = self._rows(X)
@@ -126,12 +130,21 @@ class GaussianClassifier(ClassifierMixin, Estimator):
 
     def decision_function(self, X: Any) -> Any:
         """The log probabilities; of two classes, the log odds of the second."""
-        logs = self.predict_log_proba(X)
+        X = self._rows(X)
+        if (odds := self._linear_odds(X)) is not None:
+            return odds
+        logs = self.classifier_.log_probabilities(X)
         return logs[:, 1] - logs[:, 0] if len(self.classes_) == 2 else logs
 
     def predict(self, X: Any) -> Any:
         X = self._rows(X)
+        if (odds := self._linear_odds(X)) is not None:
+            return self.classes_.take(odds > 0)
         return self.classes_[self.classifier_.predict_position(X)]
+
+    def _linear_odds(self, X: Any) -> Floats | None:
+        """The log odds by one product, if there is a single line and X has no gaps."""
+        return None if self._line is None else linear(X, *self._line)
 
 
 def _scaled(gaussian: Gaussian, factor: float) -> Gaussian:

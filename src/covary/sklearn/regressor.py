@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import RegressorMixin
 
 from covary.bayes import regress
-from covary.sklearn.base import Estimator, require_some
+from covary.sklearn.base import Estimator, linear, require_some
 from covary.typing import Floats
 
 
@@ -56,7 +56,7 @@ class BayesianRegressor(RegressorMixin, Estimator):
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         X = self._rows(X)
-        if not return_std and np.isfinite(mean := X @ self.coef_ + self.intercept_).all():
+        if not return_std and (mean := linear(X, self.coef_, self.intercept_)) is not None:
             return mean
         prediction = self.regression_.predict(X)
         return (prediction.mean, prediction.std) if return_std else prediction.mean

@@ -18,9 +18,9 @@ from covary.tables import Block, Table
 from covary.threads import thread_map
 from covary.typing import Floats, Ints, Name
 
-# A block holds about this many cells of each class, which outweighs the cost of visiting it.
+# A block has a summary for each class, and must be large enough to outweigh the cost of those.
+_BLOCK_CELLS, _MOST_BLOCK_CELLS = 1 << 19, 1 << 23
 _CELLS_PER_CLASS = 1 << 16
-_MOST_BLOCK_CELLS = 1 << 23
 _FEWEST_THREADED_COLUMNS = 64
 
 
@@ -40,7 +40,7 @@ class Classes:
         names, codes = encode(labels)
         if len(codes) != table.rows:
             raise DataError(f"give a label for each of the {table.rows:,} rows, not {len(codes):,}")
-        return cls(table, names, codes)
+        return cls(table.in_blocks_of(_BLOCK_CELLS), names, codes)
 
     def in_block(self, block: Block) -> tuple[Ints, Floats]:
         """The codes and the weights of a block's rows. A row without a label weighs nothing."""
@@ -73,7 +73,8 @@ class Classes:
         def summarise(block: Block) -> tuple[Moments, ...]:
             return tuple(spread_out(lambda own: Moments.of_block(own, columns), self._split(block)))
 
-        cells = min(len(self.names) * max(_CELLS_PER_CLASS, len(columns) ** 2), _MOST_BLOCK_CELLS)
+        wanted = len(self.names) * max(_CELLS_PER_CLASS, 4 * len(columns) ** 2)
+        cells = min(max(wanted, _BLOCK_CELLS), _MOST_BLOCK_CELLS)
         return self.table.select(columns).in_blocks_of(cells).reduce(summarise, added)
 
     def rows_of(self, code: int) -> Table:

@@ -24,8 +24,8 @@ from covary.typing import Data, Floats, Ints, Name
 if TYPE_CHECKING:
     from covary.kernels.project import Projection
 
-# Every class reads each block of rows, so a block should stay in the cache.
-_BLOCK_CELLS = 1 << 18
+# A block's rows and scores together have about this many cells.
+_BLOCK_CELLS = 1 << 19
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -94,22 +94,16 @@ class Classifier(Saved, Displayed):
 
     def probabilities(self, rows: Data) -> Any:
         """P(class | row), with a column for each class."""
-
-        def normalised(scores: Floats, _: Ints) -> Floats:
-            odds = np.exp(scores, out=scores)
-            return np.divide(odds, _row_sums(odds), out=odds)
-
-        return self._per_row(rows, normalised)
+        return self._per_row(rows, lambda scores, _: _normalised(scores)[0])
 
     def log_probabilities(self, rows: Data) -> Any:
         """log P(class | row), which does not underflow."""
-        return self._per_row(rows, lambda scores, _: scores - np.log(_row_sums(np.exp(scores))))
+        return self._per_row(rows, lambda scores, _: scores - np.log(_normalised(scores)[1]))
 
     def _per_row(self, rows: Data, answer: Callable[[Floats, Ints], NDArray[Any]]) -> Any:
         """`answer` is given a block's scores, less each row's best one, and the best classes."""
         table, single = rows_for(rows, self.columns)
-        if self.covariance != "shared":
-            table = table.in_blocks_of(_BLOCK_CELLS)
+        table = table.in_blocks_of(_BLOCK_CELLS * table.dim // (table.dim + len(self.gaussians)))
         answers = table.per_row(lambda block: answer(*self._compare(block)))
         return answers[0] if single else answers
 
@@ -193,6 +187,10 @@ def _ranked(scores: Floats, constants: Floats) -> tuple[Floats, Ints]:
     return scores, winners
 
 
-def _row_sums(values: Floats) -> Floats:
-    """As a column. A product is several times quicker than `sum` along short rows."""
-    return (values @ np.ones(values.shape[1]))[:, None]
+def _normalised(scores: Floats) -> tuple[Floats, Floats]:
+    """exp(scores) over each row's total, and those totals as a column."""
+    from covary.kernels.classes import normalise
+
+    probabilities, totals = np.empty_like(scores), np.empty(len(scores))
+    normalise(scores, probabilities, totals)
+    return probabilities, totals[:, None]

@@ -56,7 +56,7 @@ def regress(
         raise ColumnError(f"a column is named {INTERCEPT!r}; rename it, or pass intercept=False")
     if isinstance(prior, Gaussian):
         prior = _lined_up(prior, table.columns[:-1], intercept)
-    with blas_for(table.dim):
+    with blas_for(min(table.dim, table.rows)):
         return _fitted(table, "flat" if prior == 0 else prior, noise_variance, bool(intercept))
 
 
@@ -171,7 +171,7 @@ def _mean_and_root(prior: Gaussian, centre: Floats) -> tuple[Floats, Floats]:
 
 
 def _require_determined(equations: Equations, seen: Observations, columns: Names) -> None:
-    form = Dense.from_root(equations.design.T / np.sqrt(seen.weight), seen.resolution)
+    form = Dense.from_root(equations.design.T / np.sqrt(seen.weight), seen.predictors.resolution)
     if form.rank < form.dim:
         dependent = listed(columns[j] for j in others(form.basis, form.dim))
         raise SingularError(

@@ -5,13 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from covary.bayes.pieces import added
-from covary.bayes.regression.filler import Filler
 from covary.bayes.regression.observations import Observations, is_wide, of_tall, of_wide
+from covary.bayes.regression.predictors import Filler, Predictors
 from covary.errors import ConvergenceError, DataError
 from covary.estimate.fit import fit
 from covary.estimate.roots import data_resolution
 from covary.forms.dense import Dense
-from covary.forms.gaps import complete
 from covary.forms.limits import require_dense
 from covary.gaussian import Gaussian
 from covary.moments import Moments
@@ -88,17 +87,20 @@ def _around_gaps(table: Table, moments: Moments | None, gaps: _Gaps) -> tuple[Ob
     return _by_likelihood(table, joint, moments, gaps), "the fit is by likelihood"
 
 
-def _predictors(joint: Gaussian) -> Gaussian:
-    """All but the last column, by position."""
-    return Gaussian.from_form(joint.mean[:-1], joint.form.take(np.arange(joint.dim - 1)))
+def _predictors(table: Table, joint: Gaussian) -> Predictors:
+    """From a Gaussian that also covers the target."""
+    form, mean, std = joint.form, joint.mean[:-1], joint.std[:-1]
+    resolution = np.maximum(form.resolution[:-1], data_resolution(table.epsilon[:-1], mean, std))
+    return Predictors(mean, std if form.independent else form.root()[:-1], resolution)
 
 
 def _filled(table: Table, rough: Gaussian) -> Observations:
     """When the rows do not determine a joint Gaussian, regress on the gaps' expected values."""
-    predictors = _predictors(rough)
+    predictors = _predictors(table, rough)
+    filler = Filler(predictors, np.zeros(table.dim - 1))
 
     def expected(block: Block) -> tuple[Floats, Floats | None]:
-        filled = complete(predictors.form, predictors.mean, block.values[:, :-1]).values
+        filled, _ = filler.fill(block.values[:, :-1])
         return np.column_stack([filled, block.values[:, -1]]), block.weights
 
     return replace(observe(table.derive(expected, table.columns)), predictors=predictors)
@@ -106,9 +108,9 @@ def _filled(table: Table, rough: Gaussian) -> Observations:
 
 def _by_likelihood(table: Table, joint: Gaussian, whole: Moments, gaps: _Gaps) -> Observations:
     """The line of the maximum-likelihood joint Gaussian, known as well as the seen cells allow."""
-    predictors, mean = _predictors(joint), joint.mean
-    residual, gain = joint.form.condition(np.arange(predictors.dim), np.array([predictors.dim]))
-    slopes, noise = gain(np.eye(predictors.dim))[:, 0], float(residual.diagonal()[0])
+    predictors, last = _predictors(table, joint), table.dim - 1
+    residual, gain = joint.form.condition(np.arange(last), np.array([last]))
+    slopes, noise = gain(np.eye(last))[:, 0], float(residual.diagonal()[0])
 
     # A row with gaps is a noisier look at the same line. A seldom-seen column adds more noise
     # still, because the way to fill it is itself uncertain.
@@ -122,10 +124,9 @@ def _by_likelihood(table: Table, joint: Gaussian, whole: Moments, gaps: _Gaps) -
     noise_weight = max(design.weight, min(total, table.dim + 3))
     root = np.pad(np.vstack([spread, slopes @ spread]), ((0, 0), (0, 1)))
     root[-1, -1] = np.sqrt(noise_weight * noise)
-    centre = np.append(design.mean, mean[-1] + slopes @ (design.mean - predictors.mean))
-    resolution = data_resolution(table.epsilon[:-1], predictors.mean, predictors.std)
+    centre = np.append(design.mean, joint.mean[-1] + slopes @ (design.mean - predictors.mean))
     count = whole.count + gaps.gappy
-    return Observations(centre, root, design.weight, noise_weight, predictors, resolution, count)
+    return Observations(centre, root, design.weight, noise_weight, predictors, count)
 
 
 def _discounted(table: Table, filler: Filler, noise: float) -> Moments:

@@ -8,6 +8,7 @@ import numpy as np
 
 from covary.archive import State, expect
 from covary.bayes.regression.spreads import RootSpread, Spread, spread_from_state
+from covary.forms.base import FEWEST_KERNEL_CELLS
 from covary.forms.dense import Dense
 from covary.kernels.cells import Cells
 from covary.typing import Floats
@@ -40,8 +41,13 @@ class Line:
 
     def at(self, rows: Cells) -> tuple[Floats, Floats]:
         """The line's mean and variance at each row; NaN where a gap matters."""
-        mean = self._projection.apply(rows, self.centre, np.array([self.height]))[:, 0]
-        return mean, self.spread.variances_at(rows, self.centre) + self.height_std**2
+        with np.errstate(invalid="ignore"):
+            if rows.rows * rows.dim < FEWEST_KERNEL_CELLS:
+                rises = (rows.to_numpy() - self.centre) @ self.slopes
+            else:
+                rises = self._projection.apply(rows, self.centre)[:, 0]
+            variances = self.spread.variances_at(rows, self.centre)
+        return self.height + rises, self.height_std**2 + variances
 
     def coefficients(self) -> Floats:
         """The mean of (intercept, slopes)."""

@@ -9,8 +9,8 @@ import numpy as np
 
 from covary.archive import Saved, State
 from covary.bayes.intervals import interval_columns, student_interval
-from covary.bayes.regression.filler import Filler
 from covary.bayes.regression.line import Line
+from covary.bayes.regression.predictors import Filler, Predictors
 from covary.display import Displayed, Rows
 from covary.errors import ColumnError
 from covary.forms.limits import require_dense
@@ -56,8 +56,7 @@ class Regression(Saved, Displayed):
     """The rows used."""
     notes: tuple[str, ...]
     line: Line
-    predictors: Gaussian
-    """The distribution of the predictors, by position, which fills their gaps."""
+    predictors: Predictors
 
     @property
     def names(self) -> tuple[Name, ...]:
@@ -146,9 +145,7 @@ class Regression(Saved, Displayed):
 
     @classmethod
     def from_state(cls, state: State) -> Self:
-        predictors = Gaussian.from_state(state["predictors"])
-        if predictors.dim != len(state["columns"]):
-            raise ValueError("the predictors' Gaussian does not match their names")
+        dim = len(state["columns"])
         return cls(
             target=state["target"],
             columns=tuple(state["columns"]),
@@ -161,6 +158,6 @@ class Regression(Saved, Displayed):
             r_squared=float(state["r_squared"]),
             count=int(state["count"]),
             notes=tuple(map(str, state["notes"])),
-            line=Line.from_state(state["line"], predictors.dim),
-            predictors=predictors,
+            line=Line.from_state(state["line"], dim),
+            predictors=Predictors.from_state(state["predictors"], dim),
         )

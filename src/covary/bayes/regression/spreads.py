@@ -9,6 +9,7 @@ from scipy.linalg import lapack
 
 from covary.archive import State, expect
 from covary.bayes.regression.equations import Equations
+from covary.forms.base import FEWEST_KERNEL_CELLS, squared_norms
 from covary.forms.dense import Dense
 from covary.forms.rank import Factor, invert_lower
 from covary.kernels.cells import Cells
@@ -27,12 +28,12 @@ class RootSpread:
     root: Floats
 
     def diagonal(self) -> Floats:
-        return np.asarray(np.vecdot(self.root, self.root))
+        return squared_norms(self.root)
 
     def variances_at(self, rows: Cells, centre: Floats) -> Floats:
         """The variance of slopes @ (row - centre), for each row."""
-        if not self.root.size:
-            return np.zeros(rows.rows)
+        if rows.rows * self.root.shape[1] < FEWEST_KERNEL_CELLS:
+            return squared_norms((rows.to_numpy() - centre) @ self.root)
         return self._projection.squared_norms(rows, centre)
 
     def form(self) -> Dense:
@@ -73,12 +74,11 @@ class WideSpread:
 
     def variances_at(self, rows: Cells, centre: Floats) -> Floats:
         directions = self.equations.spectrum.right
-        with np.errstate(invalid="ignore"):
-            unseen = rows.to_numpy() - centre
-            unseen *= self.prior_std
-            seen = unseen @ directions
-            unseen -= seen @ directions.T
-            return np.asarray(np.vecdot(unseen, unseen) + seen**2 @ self._kept)
+        unseen = rows.to_numpy() - centre
+        unseen *= self.prior_std
+        seen = unseen @ directions
+        unseen -= seen @ directions.T
+        return np.asarray(squared_norms(unseen) + seen**2 @ self._kept)
 
     def form(self) -> Dense:
         return _inverted(*self._precision_root())

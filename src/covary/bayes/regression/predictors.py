@@ -1,27 +1,46 @@
-"""Filling the gaps among a regression's predictors."""
+"""The distribution of a regression's predictors, which fills their gaps."""
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
+from covary.archive import State, expect
 from covary.forms.dense import Dense
 from covary.forms.gaps import complete
-from covary.gaussian import Gaussian
 from covary.typing import Floats
 
 
 @dataclass(frozen=True)
+class Predictors:
+    mean: Floats
+    root: Floats
+    """(d, k), of the covariance; or just the standard deviations of independent predictors."""
+    resolution: Floats
+    """For each predictor, the spread that rounding alone could have put into it."""
+
+    def to_state(self) -> State:
+        return dict(vars(self))
+
+    @classmethod
+    def from_state(cls, state: State, dim: int) -> Self:
+        shape = (dim,) if np.ndim(state["root"]) == 1 else (dim, None)
+        root = expect(state["root"], *shape)
+        return cls(expect(state["mean"], dim), root, expect(state["resolution"], dim))
+
+
+@dataclass(frozen=True)
 class Filler:
-    predictors: Gaussian
+    predictors: Predictors
     slopes: Floats
 
     def fill(self, rows: Floats) -> tuple[Floats, Floats]:
         """The rows with expected values in their gaps, and the variance of slopes @ row in each."""
-        mean = self.predictors.mean
-        if self.predictors.form.independent:
+        mean, root = self.predictors.mean, self.predictors.root
+        if root.ndim == 1:
             gaps = np.isnan(rows)
-            return np.where(gaps, mean, rows), gaps @ (self.slopes * self.predictors.std) ** 2
+            return np.where(gaps, mean, rows), gaps @ (self.slopes * root) ** 2
         joint, noise = self._with_signal
         widened = np.column_stack([rows, np.full(len(rows), np.nan)])
         filled = complete(joint, np.append(mean, 0.0), widened, variances=True)
@@ -34,7 +53,8 @@ class Filler:
         The column is never seen, so its variance given a row is the answer. The noise only keeps
         the whole from being singular.
         """
-        root = self.predictors.form.root()
+        root = self.predictors.root
         signal, blank = self.slopes @ root, np.zeros((len(root), 1))
         noise = float(signal @ signal)
-        return Dense.from_root(np.block([[root, blank], [signal, np.sqrt(noise)]])), noise
+        joint = np.block([[root, blank], [signal, np.sqrt(noise)]])
+        return Dense.from_root(joint, np.append(self.predictors.resolution, 0.0)), noise

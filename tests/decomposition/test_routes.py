@@ -1,13 +1,16 @@
 """Every route against a plain SVD, and against the others."""
 
+from unittest.mock import patch
+
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 from scipy.sparse import csr_array, diags_array
 
 import covary
-from covary.decomposition import large, sparse, tall, wide
+from covary.decomposition import large, sparse, spectrum, tall, wide
 from covary.errors import DataError, LimitError, ParameterError
 from covary.tables import as_table
 
@@ -16,7 +19,18 @@ def by_sparse(table, components, standardize):
     return sparse.fit(csr_array(table.to_numpy()), table, components, standardize)
 
 
-ROUTES = {"tall": tall.fit, "wide": wide.fit, "large": large.fit, "sparse": by_sparse}
+def by_sparse_products(*arguments):
+    with patch.object(sparse, "_LARGEST_GRAM_SIDE", 0):
+        return by_sparse(*arguments)
+
+
+ROUTES = {
+    "tall": tall.fit,
+    "wide": wide.fit,
+    "large": large.fit,
+    "sparse": by_sparse,
+    "sparse products": by_sparse_products,
+}
 routes = pytest.mark.parametrize("route", ROUTES.values(), ids=ROUTES)
 
 
@@ -88,6 +102,29 @@ def test_a_column_in_huge_units_does_not_blur_the_others(route, dim, rng):
     assert_allclose(model.residual_variance, expected[3:].sum(), rtol=1e-6)
 
 
+@pytest.mark.parametrize("weighted", [False, True])
+def test_every_component_of_a_square_table_without_an_svd(weighted, rng, monkeypatch):
+    values = with_spectrum(rng, 150, 140, np.logspace(0, -9, 140)) + 100
+    weights = rng.integers(1, 3, 150) if weighted else np.ones(150, int)
+    monkeypatch.setattr(spectrum, "of_root", None)
+    model = covary.pca(values, weights=weights if weighted else None)
+    assert_matches_svd(model, values.repeat(weights, axis=0))
+
+
+@pytest.mark.parametrize("decay", [0.5, 0.999])
+def test_a_few_components_of_a_large_gram_matrix(decay, rng):
+    """The Krylov solver settles on the steep spectrum, and gives up on the flat one."""
+    variances = 1e-3 + decay ** np.arange(510)
+    assert_matches_svd(covary.pca(values := with_spectrum(rng, 520, 510, variances), 3), values)
+
+
+@pytest.mark.parametrize("shift", [0, 2, 1e6])
+def test_a_wide_table_that_starts_with_an_outlier(shift, rng):
+    values = rng.standard_normal((60, 400)) + shift
+    values[0] += 100 * rng.standard_normal(400)
+    assert_matches_svd(covary.pca(values, 5), values)
+
+
 @routes
 def test_a_far_mean_costs_no_digits(route, rng):
     values = rng.integers(-50, 50, (70, 40)).astype(float)
@@ -124,7 +161,15 @@ def test_constant_columns(route, rng):
 @pytest.mark.parametrize("route", [wide.fit, large.fit])
 @pytest.mark.parametrize(
     "convert",
-    [np.float32, np.asfortranarray, pd.DataFrame, np.int16, lambda x: iter(np.split(x, [0, 7]))],
+    [
+        np.float32,
+        np.int16,
+        np.asfortranarray,
+        pd.DataFrame,
+        pl.DataFrame,
+        lambda values: values[::-1],
+        lambda values: iter(np.split(values, [0, 7])),
+    ],
 )
 def test_every_layout(route, convert, rng):
     values = rng.integers(0, 99, (290, 75)).astype(float)
@@ -151,6 +196,7 @@ def test_units_that_cannot_be_squared_are_refused(route, unit, word, standardize
 @pytest.mark.parametrize("shape", [(700, 400), (400, 700)])
 def test_a_sparse_matrix_in_several_parts(shape, rng, monkeypatch):
     monkeypatch.setattr(sparse, "_PART_ENTRIES", 1000)
+    monkeypatch.setattr(sparse, "_LARGEST_GRAM_SIDE", 0)
     values = rng.exponential(size=shape) * (rng.random(shape) < 0.2)
     values[:9] = values[-9:] = 0
     model = covary.pca(csr_array(values), 3)

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 import covary
 from covary.cli import run
 from covary.errors import CovaryError, DataError, FileError
-from covary.genotypes import Sample, plink, read_labels
+from covary.genotypes import Sample, ancestry, plink, read_labels
 
 GAP = -1
 SIX_PEOPLE = np.array(
@@ -79,6 +79,27 @@ def test_against_the_decoded_matrix(people, markers, gaps, tmp_path, rng, monkey
     signs = np.sign((model.scores * left[:, :10]).sum(axis=0))
     assert_allclose(model.scores, left[:, :10] * signs, atol=1e-5)
     assert_allclose(model.components, right[:10] * signs[:, None], atol=1e-5)
+
+
+def test_blocks_that_are_read_again_give_the_same_bits(tmp_path, rng, monkeypatch):
+    monkeypatch.setattr(plink, "_BLOCK_MARKERS", 70)
+    bed = write_bed(tmp_path / "a.bed", simulate(rng, 50, 300, gaps=0.02))
+    all_kept = covary.pca(bed, 3)
+    monkeypatch.setattr("covary.genotypes.scaled._KEPT_GENOTYPES", 50 * 100)
+    assert np.array_equal(covary.pca(bed, 3).scores, all_kept.scores)
+
+
+@pytest.mark.parametrize("counted", ["rare", "common"])
+def test_float32_sums_keep_their_digits_on_rare_variants(counted, tmp_path, rng, monkeypatch):
+    monkeypatch.setattr(ancestry, "_FEW_GENOTYPES", 0)
+    copies = rng.binomial(2, 0.001, (3000, 300))
+    copies = np.where(
+        rng.random(copies.shape) < 0.01, GAP, copies if counted == "rare" else 2 - copies
+    )
+    model, matrix = covary.pca(write_bed(tmp_path / "a.bed", copies), 4), scaled(copies)
+    residuals = matrix @ (matrix.T @ model.scores) / model.variances - model.scores
+    assert np.linalg.norm(residuals, axis=0).max() < 1e-6
+    assert_allclose(model.variances, np.linalg.eigvalsh(matrix.T @ matrix)[:-5:-1], rtol=1e-9)
 
 
 def test_projection_matches_by_id_and_allele(tmp_path, rng):

@@ -72,6 +72,12 @@ def test_a_flat_picture_comes_back_exactly():
     assert np.array_equal(compress(pixels).restore().pixels, pixels)
 
 
+def test_a_16_bit_pgm_is_read(tmp_path):
+    pixels = waves(9, 14, 1).astype(np.uint16) * 250
+    (tmp_path / "a.pgm").write_bytes(b"P5 14 9 65535\n" + pixels.astype(">u2").tobytes())
+    assert np.array_equal(Picture.read(tmp_path / "a.pgm").pixels, pixels)
+
+
 def test_exif_rotation_palette_profile_and_depth(tmp_path):
     exif, pixels = Image.Exif(), waves(40, 70, 3)
     exif[0x0112] = 6

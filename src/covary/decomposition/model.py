@@ -11,18 +11,21 @@ from covary.archive import Saved, State, expect
 from covary.decomposition.choice import Choice, with_fixed_signs
 from covary.decomposition.explained import Explained
 from covary.errors import ParameterError
-from covary.forms.base import Form
+from covary.forms.base import FEWEST_KERNEL_CELLS, Form
 from covary.forms.gaps import complete
 from covary.forms.low_rank import low_rank
 from covary.gaussian import Gaussian
+from covary.kernels.cells import Cells
 from covary.tables import Block, rows_for
 from covary.tables.names import as_names
+from covary.threads import even_slices
 from covary.typing import Data, FilePath, Floats, Name, frozen, read_only
 
 if TYPE_CHECKING:
     from covary.kernels.project import Projection
 
 _CACHED_CELLS = 1 << 17
+_FEWEST_KERNEL_ROWS = 16
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -82,8 +85,7 @@ class PCA(Explained, Saved):
         """The scores ((row - mean) / scale) V', as an array. `whiten` gives them unit variance."""
         table, single = rows_for(rows, self.columns)
         if is_sparse(rows) and not single and np.isfinite(rows.tocsr().data).all():
-            weights = (self.components / self.scale).T
-            scores = rows @ weights - self.mean @ weights
+            scores = rows @ self._to_scores.T - self._to_scores @ self.mean
         else:
             scores = table.per_row(self._scores)
         if whiten:
@@ -92,18 +94,16 @@ class PCA(Explained, Saved):
 
     def scores(self, rows: Data, whiten: bool = False, out: FilePath | None = None) -> Any:
         """`transform` as a table of the type that came in, with its index and labels."""
-        factors = self._whitening if whiten else 1.0
         table, _ = rows_for(rows, self.columns)
-        return table.rebuild(lambda block: self._scores(block) * factors, self.names, out)
+        return table.rebuild(self._whitened if whiten else self._scores, self.names, out)
 
     def inverse_transform(self, scores: Data, whiten: bool = False) -> Floats:
         """mean + scale * (scores V), as an array. `whiten` says that the scores were whitened."""
-        factors = np.sqrt(self.variances) if whiten else 1.0
         table, single = rows_for(scores, self.names)
 
         def restore(block: Block) -> Floats:
             block.require_finite(self.names)
-            return self._rows(block.values * factors)
+            return self._rows(block.values * np.sqrt(self.variances) if whiten else block.values)
 
         rows = table.per_row(restore)
         return rows[0] if single else rows
@@ -129,16 +129,26 @@ class PCA(Explained, Saved):
         sums = table.per_row(self._q)
         return float(sums[0]) if single else sums
 
-    @property
+    @cached_property
     def _whitening(self) -> Floats:
         """A component without variance whitens to zero."""
         return np.where(self.variances > 0, self.variances, np.inf) ** -0.5
 
     @cached_property
+    def _to_scores(self) -> Floats:
+        """(k, d), for rows less their mean."""
+        return self.components / self.scale
+
+    @cached_property
+    def _to_rows(self) -> Floats:
+        """(k + 1, d), for scores followed by a one."""
+        return np.vstack([self.components * self.scale, self.mean])
+
+    @cached_property
     def _projection(self) -> "Projection":
         from covary.kernels.project import Projection
 
-        return Projection(self.components / self.scale)
+        return Projection(self._to_scores)
 
     def _form(self, noise: float) -> Form:
         factor = self.components.T * np.sqrt((self.variances - noise).clip(0))
@@ -152,32 +162,41 @@ class PCA(Explained, Saved):
             return self.gaussian.form
         return self._form(1e-12 * self.variances[rank - 1])
 
+    @np.errstate(invalid="ignore", over="ignore")
     def _scores(self, block: Block) -> Floats:
-        scores = self._projection.apply(block.cells, self.mean)
-        if not np.isfinite(scores).all():
+        scores = self._project(block.cells)
+        if not np.isfinite(np.vdot(scores, scores)):
             block.require_finite(self.columns)
             gappy = np.isnan(scores).any(axis=1)
             filled = complete(self._gap_form, self.mean, block.values[gappy]).values
-            scores[gappy] = self._projection.apply(Block(filled).cells, self.mean)
+            scores[gappy] = self._project(Cells(filled))
         return scores
 
+    def _whitened(self, block: Block) -> Floats:
+        return self._scores(block) * self._whitening
+
+    def _project(self, cells: Cells) -> Floats:
+        if cells.rows * cells.dim < FEWEST_KERNEL_CELLS or cells.rows < _FEWEST_KERNEL_ROWS:
+            return (cells.to_numpy() - self.mean) @ self._to_scores.T
+        return self._projection.apply(cells, self.mean)
+
     def _rows(self, scores: Floats) -> Floats:
-        rows = scores @ (self.components * self.scale)
-        rows += self.mean
-        return rows
+        """Adding the mean within the product saves a pass over the result."""
+        with_ones = np.ones((len(scores), len(self._to_rows)))
+        with_ones[:, :-1] = scores
+        return with_ones @ self._to_rows
 
     def _residual(self, block: Block) -> Floats:
         residual = np.subtract(block.values, self.mean, order="C")
-        residual -= self._scores(block) @ (self.components * self.scale)
+        residual -= self._scores(block) @ self._to_rows[:-1]
         return residual
 
     def _q(self, block: Block) -> Floats:
-        step = max(_CACHED_CELLS // len(self.columns), 32)
+        """A few rows at a time, so that their residuals stay in the cache."""
         sums = np.empty(block.cells.rows)
-        for start in range(0, len(sums), step):
-            residual = self._residual(block.between(start, min(start + step, len(sums))))
-            residual[np.isnan(residual)] = 0
-            sums[start : start + step] = np.square(residual, out=residual) @ self.scale**-2
+        for rows in even_slices(len(sums), max(_CACHED_CELLS // len(self.columns), 32)):
+            squares = self._residual(block.between(rows.start, rows.stop)) ** 2
+            sums[rows] = np.fmax(squares, 0, out=squares) @ self.scale**-2  # A gap adds nothing.
         return sums
 
     def __repr__(self) -> str:

@@ -123,11 +123,12 @@ def _read_bim(path: Path) -> tuple[tuple[Marker, ...], Bools]:
     markers, chromosomes = [], []
     for chromosome, name, _, _, counted, other, *_ in _records(path):
         markers.append(Marker(name, counted, other))
-        chromosomes.append(sys.intern(chromosome.upper().removeprefix("CHR")))
+        chromosomes.append(sys.intern(chromosome))
+    codes = {name: name.upper().removeprefix("CHR") for name in set(chromosomes)}
     # In cattle, sheep or dogs, 23 is an autosome. Then X has its name, or higher numbers follow.
-    human = not {"X", "27"} & set(chromosomes)
+    human = not {"X", "27"} & set(codes.values())
     left_out = _NOT_AUTOSOMES | _HUMAN_CODES if human else _NOT_AUTOSOMES
-    return tuple(markers), np.array([code not in left_out for code in chromosomes])
+    return tuple(markers), np.array([codes[name] not in left_out for name in chromosomes])
 
 
 def _records(path: Path) -> Iterator[list[str]]:

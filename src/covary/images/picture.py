@@ -106,10 +106,11 @@ def require_size(height: int, width: int) -> None:
 def _upright_pixels(image: Image.Image) -> NDArray[Any]:
     if image.format != "MPO" and getattr(image, "is_animated", False):  # MPO: a JPEG and previews.
         raise DataError("the picture has several frames; save one of them as a file of its own")
-    if image.mode in ("I", "F"):
+    # Pillow opens a 16-bit PGM with 32 bits to a pixel.
+    if image.mode == "F" or (image.mode == "I" and image.format != "PPM"):
         raise DataError("the picture has 32-bit pixels; convert it to 8 or 16 bits")
     image = ImageOps.exif_transpose(image)
-    if image.mode.startswith("I;16"):
+    if image.mode.startswith("I"):
         return np.asarray(image).astype(np.uint16)
     mode = "L" if image.mode in ("1", "L", "LA") else "RGB"
     return np.asarray(image.convert(f"{mode}A" if image.has_transparency_data else mode))

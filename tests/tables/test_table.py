@@ -159,17 +159,18 @@ def test_each_type_is_read_with_its_nulls_from_any_offset(library, skipped, rng)
     assert_array_equal(as_table(frame[:0]).select(["c0"]).to_numpy(), np.empty((0, 1)))
 
 
-@pytest.mark.parametrize("library", [pl.DataFrame, pl.DataFrame.to_arrow])
-def test_chunks_are_read_as_they_lie(library):
+@pytest.mark.parametrize("arrow", [False, True])
+def test_chunks_are_read_as_they_lie(arrow):
     edges = [0, 900, 900, 901, 30_000, 30_700, len(VALUES)]
     chunks = [FRAME[start:stop].rechunk() for start, stop in pairwise(edges)]
-    frame = library(pl.concat(chunks, rechunk=False))
-    before = pl.DataFrame(frame).n_chunks()
+    frame = pl.concat(chunks, rechunk=False)
+    data = pa.concat_tables(map(pl.DataFrame.to_arrow, chunks)) if arrow else frame
     for size in 900, 29_100, 10**6:
-        table = as_table(frame).select(["c", "b"]).in_blocks_of(2 * size)
+        table = as_table(data).select(["c", "b"]).in_blocks_of(2 * size)
         assert_array_equal(table.to_numpy(), VALUES[:, :0:-1])
         assert_allclose(covary.fit(table).cov, covary.fit(VALUES[:, :0:-1]).cov, atol=1e-9)
-    assert pl.DataFrame(frame).n_chunks() == before > 1
+    assert_array_equal(table.with_column("a", VALUES[:, 0]).to_numpy(), VALUES[:, ::-1])
+    assert frame.n_chunks() > 1
 
 
 @pytest.mark.parametrize("library", [pl.DataFrame, pa.table])

@@ -25,7 +25,7 @@ _PIECE_CELLS = 1 << 15
 def accurate_form(table: Table, moments: Moments) -> Dense:
     """The covariance, with divisor n, of the complete table that has these moments."""
     cov = moments.cov()
-    form, std = Dense.from_cov(cov), np.sqrt(cov.diagonal())
+    form, std = Dense.from_gram(cov), np.sqrt(cov.diagonal())
     resolution = data_resolution(table.epsilon, moments.mean, std)
     trusted = np.maximum(_TRUSTED_SPREAD * std, resolution)[form.basis]
     if (form.basis_spread() > trusted).all():

@@ -90,7 +90,8 @@ class Form(ABC):
         """Squared Mahalanobis distances: infinite off the support, NaN for a row with a gap."""
         return squared_norms(self.whiten_cells(cells, mean))
 
-    def whiten_cells(self, cells: Cells, mean: Floats) -> Floats:
+    def whiten_cells(self, cells: Cells, mean: Floats, room: Floats | None = None) -> Floats:
+        """`room` is an array that a form may use for the result."""
         return self.whiten(cells.to_numpy() - mean)
 
     def draw(self, white: Floats, mean: Floats, out: Floats) -> None:

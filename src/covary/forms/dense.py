@@ -27,7 +27,7 @@ from covary.forms.rank import (
     invert_lower,
     triangular_root,
 )
-from covary.forms.validation import correlation_of, require_semidefinite
+from covary.forms.validation import correlation_of, require_semidefinite, scaled_to_correlation
 from covary.kernels.cells import Cells
 from covary.threads import blas_for
 from covary.typing import Floats, Ints, Name
@@ -71,26 +71,39 @@ class Dense(Form):
         what: str = "covariance",
     ) -> "Dense":
         """`epsilon` is the relative rounding of its entries. The array is kept, not copied."""
-        dim = len(cov)
-        names = range(dim) if names is None else names
+        names = range(len(cov)) if names is None else names
         std, corr, symmetric = correlation_of(cov, epsilon, names, what)
-        if not symmetric:
-            cov = (cov + cov.T) / 2
-        resolution = covariance_resolution(dim, epsilon)
+        form = cls._factored(cov if symmetric else (cov + cov.T) / 2, std, corr, epsilon)
+        if form.rank < form.dim:
+            resolution, rest = (
+                covariance_resolution(form.dim, epsilon),
+                others(form.basis, form.dim),
+            )
+            explained = form._root[rest] / np.where(std > 0, std, 1.0)[rest, None]
+            if np.abs(corr[np.ix_(rest, rest)] - explained @ explained.T).max() > 4 * resolution**2:
+                require_semidefinite(corr, resolution, names, what)
+        return form
+
+    @classmethod
+    def from_gram(cls, cov: Floats) -> "Dense":
+        """Like `from_cov`, for cross products that covary summed itself and need not check."""
+        std = np.sqrt(cov.diagonal())
+        return cls._factored(cov, std, scaled_to_correlation(cov, std), EPSILON)
+
+    @classmethod
+    def _factored(cls, cov: Floats, std: Floats, corr: Floats, epsilon: float) -> "Dense":
         if not std.all():
             varying = np.flatnonzero(std)
-            picked = np.ix_(varying, varying)
-            named = [names[j] for j in varying.tolist()]
-            inner = cls.from_cov(cov[picked], epsilon, named, what) if len(varying) else None
-            return _spread_out(inner, varying, np.zeros(dim), cov)
-        with blas_for(dim):
+            picked, inner = np.ix_(varying, varying), None
+            if len(varying):
+                inner = cls._factored(cov[picked], std[varying], corr[picked], epsilon)
+            return _spread_out(inner, varying, np.zeros(len(cov)), cov)
+        resolution = covariance_resolution(len(cov), epsilon)
+        with blas_for(len(cov)):
             root, basis, inverse = factor_correlation(corr, resolution)
-        if len(basis) < dim:
-            rest = others(basis, dim)
-            unexplained = corr[np.ix_(rest, rest)] - root[rest] @ root[rest].T
-            if np.abs(unexplained).max() > 4 * resolution**2:
-                require_semidefinite(corr, resolution, names, what)
-        return cls(Factor(root * std[:, None], basis, inverse / std[basis]), resolution * std, cov)
+        root *= std[:, None]
+        inverse /= std[basis]
+        return cls(Factor(root, basis, inverse), resolution * std, cov)
 
     @classmethod
     def from_root(
@@ -187,10 +200,10 @@ class Dense(Form):
         allowed = np.outer(1 + np.sqrt(distances), slack) + 8 * EPSILON * size
         return off_support(distances, residuals, allowed)
 
-    def whiten_cells(self, cells: Cells, mean: Floats) -> Floats:
+    def whiten_cells(self, cells: Cells, mean: Floats, room: Floats | None = None) -> Floats:
         if cells.rows * self.rank < FEWEST_KERNEL_CELLS:
             return super().whiten_cells(cells, mean)
-        return self._whitening.apply(cells.take(self.basis), mean[self.basis])
+        return self._whitening.apply(cells.take(self.basis), mean[self.basis], out=room)
 
     def draw(self, white: Floats, mean: Floats, out: Floats) -> None:
         if white.size < FEWEST_KERNEL_CELLS:

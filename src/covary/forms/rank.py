@@ -34,7 +34,7 @@ def covariance_resolution(dim: int, epsilon: float = EPSILON) -> float:
 def factor_correlation(corr: Floats, resolution: float) -> Factor:
     """Cholesky, in column order if every column is independent, and with pivots if not."""
     dim = len(corr)
-    lower, failed = lapack.dpotrf(corr, lower=1)
+    lower, failed = lapack.dpotrf(corr.T, lower=1)  # The transpose is in LAPACK's order.
     if not failed and (inverse := _inverse_if_resolved(lower, resolution)) is not None:
         return Factor(lower, np.arange(dim), inverse)
     nudge = _tie_breakers(dim)

@@ -21,22 +21,26 @@ def correlation_of(
     if lowest < 0:
         i = int(diagonal.argmin())
         raise ParameterError(f"the {what} is negative at {_entry(names, i, i)}: {lowest:g}")
-    std = divisor = np.sqrt(diagonal)
-    if lowest == 0:
-        if (stray := np.argwhere(matrix[:, std == 0])).size:
-            i, j = stray[0, 0], np.flatnonzero(std == 0)[stray[0, 1]]
-            raise ParameterError(
-                f"the {what} is zero at {_entry(names, j, j)}, so it must be zero at "
-                f"{_entry(names, i, j)} too, not {matrix[i, j]:g}"
-            )
-        divisor = np.where(std == 0, 1.0, std)
-    corr = matrix / (divisor[:, None] * divisor)
+    std = np.sqrt(diagonal)
+    if lowest == 0 and (stray := np.argwhere(matrix[:, std == 0])).size:
+        i, j = stray[0, 0], np.flatnonzero(std == 0)[stray[0, 1]]
+        raise ParameterError(
+            f"the {what} is zero at {_entry(names, j, j)}, so it must be zero at "
+            f"{_entry(names, i, j)} too, not {matrix[i, j]:g}"
+        )
+    corr = scaled_to_correlation(matrix, std)
     skew = corr - corr.T
     # An inverse computed elsewhere is symmetric only to about half the digits.
     if (worst := skew.max()) > epsilon**0.5:
         i, j = sorted(np.unravel_index(skew.argmax(), skew.shape))
         raise asymmetric(what, names, int(i), int(j), matrix[i, j], matrix[j, i])
     return std, corr - skew / 2 if worst else corr, not worst
+
+
+def scaled_to_correlation(matrix: Floats, std: Floats) -> Floats:
+    divisor = std + (std == 0)
+    products = divisor[:, None] * divisor
+    return np.divide(matrix, products, out=products)
 
 
 def asymmetric(

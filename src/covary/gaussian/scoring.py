@@ -61,8 +61,8 @@ def whiten(form: Form, mean: Floats, columns: Sequence[Name], rows: Data) -> Flo
 
     def whiten_block(block: Block) -> Floats:
         with np.errstate(invalid="ignore"):
-            white = form.whiten_cells(block.cells, mean)
-            if np.isfinite(white.sum()):
+            white = form.whiten_cells(block.cells, mean, block.result(form.rank))
+            if np.vdot(white, white) < np.inf:
                 return white
         return form.whiten(completed(form, mean, columns, block).centred)
 

@@ -6,7 +6,7 @@ Converting them to NumPy instead costs a Python call for each column, and a copy
 import ctypes
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -60,6 +60,10 @@ class Chunks(Cells):
 
     def take(self, positions: Ints) -> Cells:
         return Chunks([chunk.take(positions) for chunk in self._chunks])
+
+    def beside(self, other: Cells) -> Cells:
+        spans = zip(self._chunks, pairwise(self._edges), strict=True)
+        return Chunks([chunk.beside(other.between(*span)) for chunk, span in spans])
 
     def to_numpy(self) -> Floats:
         # Each chunk is loaded into a view that starts further on, so there is a spare line.

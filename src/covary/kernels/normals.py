@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 from covary.kernels.jit import helper, inlined, kernel
 from covary.typing import Floats
 
-# With this many layers, 99.6% of draws take one table look-up and one multiplication.
-_LAYERS = 1024
+# With this many layers, 99.8% of draws take one table look-up and one multiplication.
+_LAYERS = 2048
 # Where the tail must start for layers of equal area to end exactly at the peak.
-_TAIL = 4.038849846109505
+_TAIL = 4.216370409511897
 
 State = tuple[np.uint64, np.uint64, np.uint64, np.uint64]
 
@@ -28,6 +28,7 @@ def _layer_edges() -> Floats:
 
 
 _EDGES = _layer_edges()
+_HEIGHTS = np.exp(-(_EDGES**2) / 2)
 
 
 def standard_normals(seed: NDArray[np.uint64], rows: int, columns: int) -> Floats:
@@ -52,21 +53,21 @@ def _fill(seed: NDArray[np.uint64], edges: Floats, draws: Floats) -> None:
                 break
             i += one
         if i < count:
-            draws[i], state = _beyond_core(draw, edges[layer], edges[layer + one], state)
+            draws[i], state = _beyond_core(draw, np.int64(layer), state)
             i += np.uint64(draws[i] == draws[i])
 
 
 @helper
-def _beyond_core(draw: float, outer: float, inner: float, state: State) -> tuple[float, State]:
+def _beyond_core(draw: float, layer: int, state: State) -> tuple[float, State]:
     """Settle a draw in a layer's wedge or in the tail. NaN rejects it."""
-    while outer > _TAIL:
+    while layer == 0:
         first, state = _next_uniform(state)
         second, state = _next_uniform(state)
         excess = -math.log(first) / _TAIL
         if -2 * math.log(second) > excess * excess:
             return math.copysign(_TAIL + excess, draw), state
     share, state = _next_uniform(state)
-    low, high = math.exp(-0.5 * outer * outer), math.exp(-0.5 * inner * inner)
+    low, high = _HEIGHTS[layer], _HEIGHTS[layer + 1]
     return (draw if low + share * (high - low) < math.exp(-0.5 * draw * draw) else np.nan), state
 
 

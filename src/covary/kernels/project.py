@@ -4,7 +4,7 @@ import numpy as np
 
 from covary.kernels import simd
 from covary.kernels.cells import Cells
-from covary.kernels.jit import helper, kernel, signed
+from covary.kernels.jit import inlined, kernel, signed
 from covary.kernels.simd import LANES, VECTOR_BYTES
 from covary.kernels.tiles import load_tile, new_tile, upcoming
 from covary.typing import Floats, Ints
@@ -121,7 +121,7 @@ def _project(
                     out[first + strip + i, 0] = product[0, i]
 
 
-@helper
+@inlined
 def _write_rows(product: Floats, offset: Floats, out: Floats, first: int, count: int) -> None:
     outputs, stride = len(offset), out.strides[0]
     wide, whole = outputs - outputs % LANES, count - count % LANES
@@ -134,6 +134,6 @@ def _write_rows(product: Floats, offset: Floats, out: Floats, first: int, count:
             origin = simd.load(signed(offset.ctypes.data) + 8 * j)
             for row in range(corner, corner + LANES * stride, stride):
                 simd.store(row, simd.add(simd.load(row), origin))
-    for i in range(count):
-        for j in range(wide if i < whole else 0, outputs):
+    for j in range(outputs):
+        for i in range(whole if j < wide else 0, count):
             out[first + i, j] = product[j, i] + offset[j]

@@ -1,7 +1,7 @@
 """A batch is a piece of the input, in memory and in its own type. A block is its numbers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -28,7 +28,7 @@ class Block:
     empty unless the table was asked for them.
     """
 
-    __slots__ = ("_values", "cells", "own", "start", "times", "weights")
+    __slots__ = ("_values", "cells", "own", "room", "start", "times", "weights")
 
     def __init__(
         self,
@@ -42,6 +42,12 @@ class Block:
         self.weights, self.times, self.start = weights, times, start
         self.own = own or slice(0, self.cells.rows)
         self._values: Floats | None = None
+        self.room: Callable[[int], Floats] | None = None
+
+    def result(self, width: int) -> Floats:
+        """An array to fill and return, with a row for each own row. `per_row` need not copy it."""
+        rows = self.own.stop - self.own.start
+        return np.empty((rows, width)) if self.room is None else self.room(width)
 
     @property
     def values(self) -> Floats:

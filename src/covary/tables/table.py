@@ -184,12 +184,17 @@ class Table:
         whole: list[NDArray[Any]] = []
         lock = threading.Lock()
 
-        def write(block: Block) -> None:
-            part = function(block)
+        def place(block: Block, shape: tuple[int, ...], dtype: Any) -> NDArray[Any]:
             with lock:
                 if not whole:
-                    whole.append(np.empty((self.rows, *part.shape[1:]), part.dtype, order))
-            whole[0][block.start : block.start + len(part)] = part
+                    whole.append(np.empty((self.rows, *shape), dtype, order))
+            return whole[0][block.start : block.start + block.own.stop - block.own.start]
+
+        def write(block: Block) -> None:
+            if order == "C":
+                block.room = lambda width: place(block, (width,), np.float64)
+            part, block.room = function(block), None
+            place(block, part.shape[1:], part.dtype)[:] = part  # Free, if it is there already.
 
         for _ in self.map(write, overlap):
             pass

@@ -30,7 +30,7 @@ def fill(
 ) -> None:
     """Fill the gaps from the other columns and the neighbouring times."""
     from covary.sensors import fill as filling
-    from covary.tables.files.writing import format_of
+    from covary.tables.files import format_of
 
     piped = str(out) == "-"
     if cells_out is None and not piped:

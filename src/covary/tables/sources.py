@@ -38,7 +38,7 @@ def in_memory(batch: Batch) -> Source:
 def from_file(file: Any) -> Source:
     """A `files.DataFile`."""
     numeric = {str(name) for name in file.columns}
-    labels = tuple(name for name in file.schema if name not in numeric)
+    labels = tuple(name for name in file.names if name not in numeric)
     schema = Schema(tuple(file.columns), labels, file.time_column)
     return Source(schema, lambda columns: map(frame_batch, file.batches(columns)), file.rows, file)
 

@@ -1,6 +1,6 @@
 import pytest
 
-from covary.tables.files import streams
+from covary.tables.files.text import chunks
 
 
 @pytest.fixture
@@ -18,5 +18,4 @@ def saved(tmp_path):
 @pytest.fixture
 def small_chunks(monkeypatch):
     """Make a file of a few hundred lines take the route of a huge one."""
-    monkeypatch.setattr(streams, "CHUNK_BYTES", 1000)
-    monkeypatch.setattr(streams, "_TAIL_BYTES", 100)
+    monkeypatch.setattr(chunks, "CHUNK_BYTES", 1000)

@@ -67,7 +67,8 @@ def test_zones_become_utc(saved, zones):
 def test_day_first_is_asked_about(saved):
     path = saved(table(t=["01/02/2024", "02/02/2024"], x=[1, 2]))
     with pytest.raises(FileError, match=r"line 2: '01/02/2024' in column 't'.*--day-first"):
-        covary.scan(path)
+        covary.read(path)
+    assert covary.fit(path).mean == [1.5]  # A fit has no use for the times.
     assert covary.read(path, day_first=True)["t"][0] == datetime(2024, 2, 1)
     assert covary.read(path, day_first=False)["t"][0] == datetime(2024, 1, 2)
     assert covary.scan(path, time="none").time_column is None
@@ -75,7 +76,7 @@ def test_day_first_is_asked_about(saved):
 
 def test_an_impossible_date_is_named(saved):
     with pytest.raises(FileError, match="line 4: '2023-02-29' in column 't'"):
-        covary.scan(saved(table(t=["2023-02-27", "2023-02-28", "2023-02-29"], x=[1, 2, 3])))
+        covary.read(saved(table(t=["2023-02-27", "2023-02-28", "2023-02-29"], x=[1, 2, 3])))
 
 
 def test_measured_times_and_seasons_are_sensors(saved):

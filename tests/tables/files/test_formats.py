@@ -4,7 +4,6 @@ import io
 import os
 import pickle
 import sys
-import threading
 import zipfile
 from datetime import datetime, time, timedelta
 
@@ -16,7 +15,7 @@ from polars.testing import assert_frame_equal
 
 import covary
 from covary.errors import ColumnError, CovaryError, FileError, LimitError
-from covary.tables.files import cleaned, follow, source, streams, write
+from covary.tables.files import binary, follow, parts, write
 
 SUFFIXES = [".csv", ".tsv", ".csv.gz", ".xlsx", ".parquet", ".arrow"]
 
@@ -39,8 +38,8 @@ def test_round_trip(tmp_path, frame, suffix):
 def test_a_file_too_large_for_memory_reads_the_same(
     tmp_path, frame, suffix, small_chunks, monkeypatch
 ):
-    monkeypatch.setattr(cleaned, "MEMORY_BYTES", 1000)
-    monkeypatch.setattr(source, "_PART_CELLS", 100)
+    monkeypatch.setattr(parts, "MEMORY_BYTES", 1000)
+    monkeypatch.setattr(binary, "PART_CELLS", 100)
     write([frame.fill_null(-999)], path := tmp_path / f"table{suffix}")
     file = pickle.loads(pickle.dumps(covary.scan(path)))
     assert max(map(len, file.batches())) < 50
@@ -49,8 +48,8 @@ def test_a_file_too_large_for_memory_reads_the_same(
     assert_frame_equal(pl.concat(file.batches(as_written=True))["a", "b"], frame["a", "b"])
 
 
-def test_a_file_read_at_once_reads_the_same(saved, frame, monkeypatch):
-    monkeypatch.setattr(source, "_HEAD_BYTES", 2000)
+@pytest.mark.usefixtures("small_chunks")
+def test_a_long_file_keeps_count_of_its_lines(saved, frame):
     text = '\ufeffA "title\n' + frame.write_csv()
     for title in (text, text.replace('A "title', "A title")):
         assert_frame_equal(covary.read(saved(title + "\nTotal,1,2,\n")), frame)
@@ -117,24 +116,6 @@ def test_glob_joins_files_in_natural_order(tmp_path, saved):
         covary.scan(tmp_path / "night*.csv")
 
 
-def test_an_abandoned_pass_does_not_wait_for_its_thread():
-    """The garbage collector may close it while holding a lock that the thread needs."""
-    started, released, finished = threading.Event(), threading.Event(), threading.Event()
-
-    def items():
-        yield 1
-        started.set()
-        released.wait(10)
-        finished.set()
-
-    ahead = streams.read_ahead(items())
-    assert next(ahead) == 1
-    started.wait()
-    ahead.close()
-    assert not finished.is_set()
-    released.set()
-
-
 def test_standard_input(monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b"a,b\n1,2\n4,3\n")))
     assert covary.read("-").rows() == [(1, 2), (4, 3)]
@@ -167,9 +148,10 @@ def test_a_file_is_written_back_as_it_was(saved, tmp_path):
     text = (
         "No;Date;Time;x;code;y\n1;13/03/2004;18.00.00;2,6;007;-3\n2;12/03/2004;19.00.00;2;-1,50;\n"
     )
-    file = covary.scan(saved(text + "3;12/03/2004;20.00.00;1;NA;4\n"), exclude="code")
+    path = saved(text + "3;12/03/2004;20.00.00;1;NA;4\n")
+    file = covary.scan(path, exclude="code")
     write(file.batches(as_written=True), tmp_path / "out.csv", like=file)
-    assert (tmp_path / "out.csv").read_text() == file.source.paths[0].read_text()
+    assert (tmp_path / "out.csv").read_text() == path.read_text()
 
 
 def test_text_never_becomes_a_formula(tmp_path):
@@ -260,11 +242,11 @@ def test_filling_keeps_the_types_of_complete_columns(tmp_path, rng):
 
 
 def test_a_folder_too_large_for_memory_reads_the_same(tmp_path, frame, monkeypatch):
-    monkeypatch.setattr(source, "_PART_CELLS", 100)
+    monkeypatch.setattr(binary, "PART_CELLS", 100)
     for number, rows in enumerate(frame.iter_slices(40)):
         rows.write_parquet(tmp_path / f"{number}.parquet")
     for held in (1, 1000, 2000):
-        monkeypatch.setattr(cleaned, "MEMORY_BYTES", held)
+        monkeypatch.setattr(parts, "MEMORY_BYTES", held)
         assert_frame_equal(covary.read(tmp_path), frame)
 
 

@@ -1,11 +1,15 @@
 """Tables in files, as people save them. See docs/files.md.
 
-bytes (streams, workbook) -> layout -> parts (source, text_table, delimited) -> plan -> DataFile
+Reading has three steps, each of which uses only those before it:
+
+1. `source` parses each file once, into `parts`: runs of rows whose cells are numbers or text.
+2. `plan` decides from whole columns which are numbers, which tell the time, and which are labels.
+3. `data_file` looks among the numbers for missing codes and row counters, and serves batches.
 """
 
 from covary.tables.files.data_file import DataFile, read, scan
 from covary.tables.files.live import follow
 from covary.tables.files.summary import ReadSummary
-from covary.tables.files.writing import write
+from covary.tables.files.writing import format_of, write
 
-__all__ = ["DataFile", "ReadSummary", "follow", "read", "scan", "write"]
+__all__ = ["DataFile", "ReadSummary", "follow", "format_of", "read", "scan", "write"]

@@ -5,7 +5,8 @@ import re
 import polars as pl
 
 SECOND = 1_000_000
-HOUR = 3600 * SECOND
+MINUTE = 60 * SECOND
+HOUR = 60 * MINUTE
 DAY = 24 * HOUR
 
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
@@ -25,7 +26,7 @@ _DATE = (
     rf"(?:(?:st|nd|rd|th)?[-/., ]+(?P<c>\d{{4}}|\d\d?)(?:(?:[t_]|,?\s+(?:at )?){_CLOCK})?)?$"
 )
 _USUAL = re.compile(
-    r"(?:(?P<iso>\d{4}([-/])\d\d?\2\d\d?)|\d\d?([-/.])\d\d?\3\d{4})"
+    r"(?:\d{4}(?P<iso_mark>[-/])\d\d?(?P=iso_mark)\d\d?|\d\d?(?P<mark>[-/.])\d\d?(?P=mark)\d{4})"
     r"(?:(?P<gap>[ T])\d\d?:\d\d(?P<seconds>:\d\d(?:\.\d+)?)?(?P<zone>Z|[+-]\d\d:?\d\d)?)?"
 )
 
@@ -48,25 +49,37 @@ def has_zone(cell: str) -> bool:
     return bool(found and (found["sign"] or found["zone"] in _ZONE_HOURS))
 
 
-def leading_pairs(text: pl.Series) -> set[tuple[int, int]]:
-    """The first two numbers of the dates that may be day first or month first."""
-    pairs = text.str.extract(r"^\D*([0-9]{1,2}[/ -][0-9]{1,2})[/ -]").drop_nulls().unique()
-    return {(int(a), int(b)) for a, b in (re.split("[/ -]", pair) for pair in pairs)}
+def leading_numbers(text: pl.Series) -> list[pl.Series]:
+    """The first and second numbers of dates that may be day first or month first, or else null."""
+    pairs = text.str.extract_groups(r"^\D*([0-9]{1,2})[/ -]([0-9]{1,2})[/ -]")
+    return pairs.struct.unnest().cast(pl.Int64).get_columns()
 
 
 def parse_dates(text: pl.Series, day_first: bool) -> pl.Series:
     """Microseconds since 1970 (UTC, where a cell has a zone), or null."""
-    usual = _USUAL.fullmatch(text.first(ignore_nulls=True) or "")  # type: ignore[arg-type]
-    if usual:  # Many times faster, when every cell is spelt like the first.
-        fields = "Ymd" if usual["iso"] else "dmY" if day_first or usual[3] == "." else "mdY"
-        spelling = (usual[2] or usual[3]).join(f"%{field}" for field in fields)
-        spelling += f"{usual['gap']}%H:%M" * bool(usual["gap"]) + ":%S" * bool(usual["seconds"])
-        for fraction in ("", "%.f") if usual["seconds"] else ("",):
-            full = spelling + fraction + "%#z" * bool(usual["zone"])
-            parsed = pl.first().str.to_datetime(full, time_unit="us", strict=False, cache=False)
-            times = text.to_frame().lazy().select(parsed).collect().to_series()
-            if times.null_count() == text.null_count():
-                return times.to_physical()
+    for spelling in _spellings(str(text.first(ignore_nulls=True)), day_first):
+        parsed = pl.first().str.to_datetime(spelling, time_unit="us", strict=False, cache=False)
+        times = text.to_frame().lazy().select(parsed).collect().to_series()
+        if times.null_count() == text.null_count():
+            return times.to_physical()
+    return _parse_any_dates(text, day_first)
+
+
+def _spellings(cell: str, day_first: bool) -> list[str]:
+    """Formats for a date of a usual kind. They are many times faster, if every cell fits one."""
+    if (usual := _USUAL.fullmatch(cell)) is None:
+        return []
+    mark = usual["iso_mark"] or usual["mark"]
+    fields = "Ymd" if usual["iso_mark"] else "dmY" if day_first or mark == "." else "mdY"
+    spelling = mark.join(f"%{field}" for field in fields)
+    if usual["gap"]:
+        spelling += f"{usual['gap']}%H:%M"
+    endings = [":%S", ":%S%.f"] if usual["seconds"] else [""]
+    return [spelling + ending + ("%#z" if usual["zone"] else "") for ending in endings]
+
+
+def _parse_any_dates(text: pl.Series, day_first: bool) -> pl.Series:
+    """A date has three fields, a, b and c, whose meaning follows from their form."""
     a, b, c = _whole("a"), _whole("b"), _whole("c")
     year_first = pl.col("a").str.contains(r"^\d{4}")
     day_leads = a.is_not_null() & (b.is_null() | (pl.col("mark") == ".") | day_first)
@@ -83,7 +96,9 @@ def parse_dates(text: pl.Series, day_first: bool) -> pl.Series:
 
 def parse_clocks(text: pl.Series) -> pl.Series:
     """Microseconds since midnight. Spreadsheets put a time of day on a date in 1899."""
-    return _groups(text, rf"^(?:1899-12-3\d |1900-01-00 )?{_CLOCK}$").select(_clock()).to_series()
+    distinct = text.unique()  # A day has few of them.
+    groups = _groups(distinct, rf"^(?:1899-12-3\d |1900-01-00 )?{_CLOCK}$")
+    return text.replace_strict(distinct, groups.select(_clock()).to_series(), return_dtype=pl.Int64)
 
 
 def from_calendar(year: pl.Expr, month: pl.Expr, day: pl.Expr) -> pl.Expr:
@@ -112,4 +127,4 @@ def _clock() -> pl.Expr:
         60 * pl.col("zone").replace_strict(_ZONE_HOURS, default=0),
     )
     minutes = 60 * hour + _whole("minute").fill_null(0) - offset
-    return minutes * 60 * SECOND + (seconds * SECOND).round().cast(pl.Int64)
+    return minutes * MINUTE + (seconds * SECOND).round().cast(pl.Int64)

@@ -1,96 +1,112 @@
-"""What has been seen of one column, over all the parts so far."""
+"""What the cells of a column say about it, where they are not all plain numbers."""
 
-import re
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 import polars as pl
 
-from covary.tables.files import dates
-from covary.tables.files.numbers import Style, is_gap, shared_unit
+from covary.tables.files import numbers
+from covary.tables.files.numbers import GAP_WORDS, SWITCH_WORDS, holds_numbers, is_gap
 from covary.tables.files.parts import Part
 
 _EXAMPLES = 100
-_NO_EXAMPLES = pl.Series(dtype=pl.String)
 _MANY_WORDS = 50
-_MAY_BE_NUMBER = r"^[^0-9A-Za-z]*(?:[0-9]|(?i-u:inf|true|false))"
 
 
+@dataclass
 class Evidence:
-    def __init__(self, gap_words: Sequence[str], may_be_time: bool) -> None:
-        self._gap_words, self._may_be_time = gap_words, may_be_time
-        self.examples = _NO_EXAMPLES
-        """The first values, kept for a column that holds text or may be the time."""
-        self.unit = ""
-        self.numbers = self._words = 0
-        self._distinct_words: set[str] = set()
-        self.decimal_marks: set[str] = set()
-        self.date_pairs: set[tuple[int, int]] = set()
-        self.doubt: str | None = None
-        """The first cell that can be read in two ways, and where it is."""
+    numbers: int = 0
+    words: int = 0
+    distinct_words: set[str] = field(default_factory=set)
+    unit: str = ""
+    is_switch: bool = False
+    decimal_marks: set[str] = field(default_factory=set)
+    """Those that some cell can only be read with."""
+    doubt: str | None = None
+    """The first cell that can be read with either mark, and where it is."""
 
     @property
     def is_numeric(self) -> bool:
         """A sensor may say "offline" for most of the time, and still be a sensor."""
-        few_words = len(self._distinct_words) < min(_MANY_WORDS, self.numbers / 10)
-        return self.numbers >= self._words or few_words
+        few_words = len(self.distinct_words) < min(_MANY_WORDS, self.numbers / 10)
+        return self.numbers >= self.words or few_words
 
-    def add(self, column: pl.Series, part: Part) -> None:
-        kind = column.dtype
-        if kind == pl.String:
-            self._add_text(column, part)
-            return
-        numeric = kind.is_numeric() or kind in (pl.Boolean, pl.Null)
-        if numeric:
-            self.numbers += len(column) - column.null_count()
+
+def first_values(parts: Sequence[Part], name: str, gap_words: Sequence[str]) -> pl.Series:
+    """Some of a column's first cells that are no gaps. Text is stripped."""
+    for part in parts:
+        column = part.column(name).drop_nulls()
+        if column.dtype == pl.String:
+            head = [cell.strip() for cell in column.head(_EXAMPLES).to_list()]
+            if {*map(str.lower, head)}.isdisjoint([*GAP_WORDS, *gap_words]):
+                column = pl.Series(head, dtype=pl.String)
+            else:
+                column = column.filter(~is_gap(column, gap_words)).str.strip_chars()
+        if len(column):
+            break
+    return column.head(_EXAMPLES)
+
+
+def examine(parts: Sequence[Part], name: str, gap_words: Sequence[str], asked: bool) -> Evidence:
+    """`asked` says that the user wants the column modelled."""
+    examples = numbers.text_of(first_values(parts, name, gap_words)).to_list()
+    if _is_switch(parts, name, examples, gap_words):
+        return Evidence(numbers=len(examples), is_switch=True)
+    unit = numbers.shared_unit(examples)
+    if unit and numbers.may_be_names(examples, unit) and not asked:
+        unit = ""
+    if not asked and _holds_only_words(parts, name, examples):
+        return Evidence(words=len(examples))
+    evidence = Evidence(unit=unit)
+    for part in parts:
+        column = part.column(name)
+        if column.dtype == pl.String:
+            _add_text(evidence, column, part, gap_words)
         else:
-            self._words += max(len(column), 1)
-        if (self._may_be_time or not numeric) and self.examples.is_empty():
-            self.examples = column.drop_nulls().head(_EXAMPLES)
+            evidence.numbers += column.count()
+    return evidence
 
-    def _add_text(self, column: pl.Series, part: Part) -> None:
-        if len(self.examples) < _EXAMPLES and self.examples.dtype == pl.String:
-            self._add_examples(column)
-        first = [str(cell).strip() for cell in self.examples.head(9)]
-        if 2 * sum(dates.is_date(cell) or dates.is_clock(cell) for cell in first) > len(first):
-            self._words += column.count()
-            if any(re.match(r"\D*\d\d?[/ -]\d", cell) for cell in first):
-                self.date_pairs |= dates.leading_pairs(column)
-                self.doubt = self.doubt or f"{part.where(0)}: {first[0]!r}"
-            return
-        # Most labels are ruled out by their first letters, which is far cheaper than parsing.
-        candidates = column.str.contains(_MAY_BE_NUMBER)
-        if first and not self.numbers and not candidates.any():
-            self._words += column.count()
-            self._distinct_words.update(self.examples)
-        else:
-            self._add_words(column.filter(~candidates))
-            self._add_numbers(column, candidates.arg_true(), part)
 
-    def _add_examples(self, column: pl.Series) -> None:
-        fresh = self._without_gaps(column.head(2 * _EXAMPLES))
-        if len(fresh) < _EXAMPLES:
-            fresh = self._without_gaps(column)
-        self.examples = pl.concat([self.examples, fresh.alias("")]).head(_EXAMPLES)
-        self.unit = shared_unit([cell.strip() for cell in self.examples])
+def _is_switch(
+    parts: Sequence[Part], name: str, examples: list[str], gap_words: Sequence[str]
+) -> bool:
+    """Whether every cell says on or off. Among other numbers or words, Off is not 0."""
+    if not examples or not all(cell.lower() in SWITCH_WORDS for cell in examples):
+        return False
+    distinct = pl.concat(numbers.text_of(part.column(name).unique()) for part in parts)
+    return is_gap(distinct, [*gap_words, *SWITCH_WORDS]).all()
 
-    def _add_words(self, cells: pl.Series) -> None:
-        words = self._without_gaps(cells)
-        self._words += len(words)
-        if len(self._distinct_words) < _MANY_WORDS:
-            self._distinct_words.update(words.unique().head(_MANY_WORDS))
 
-    def _add_numbers(self, column: pl.Series, rows: pl.Series, part: Part) -> None:
-        cells = column.gather(rows)
-        readings = Style(unit=self.unit).readings(cells)
-        unread = readings.select(pl.all_horizontal(pl.all().is_null())).to_series()
-        self.numbers += len(cells) - int(unread.sum())
-        self._add_words(cells.filter(unread))
-        for mark, other in (".,", ",."):
-            if (readings[mark].is_not_null() & readings[other].is_null()).any():
-                self.decimal_marks.add(mark)
-        doubtful = rows.filter(readings["."] != readings[","])
-        if len(doubtful) and self.doubt is None:
-            self.doubt = f"{part.where(doubtful[0])}: {column[doubtful[0]]!r}"
+def _holds_only_words(parts: Sequence[Part], name: str, examples: list[str]) -> bool:
+    """Most labels are told by their first cells or first letters, which is cheap."""
+    if not examples or any(numbers.unit_of(cell) is not None for cell in examples):
+        return False
+    if len(set(examples)) >= _MANY_WORDS:
+        return True
+    columns = (part.column(name) for part in parts)
+    return all(
+        not column.count() if holds_numbers(column.dtype) else _begins_with_letters(column)
+        for column in columns
+    )
 
-    def _without_gaps(self, cells: pl.Series) -> pl.Series:
-        return cells.to_frame().filter(~is_gap(pl.first(), self._gap_words)).to_series()
+
+def _begins_with_letters(text: pl.Series) -> bool:
+    return ((text >= "A") & (text < "{")).all()
+
+
+def _add_text(evidence: Evidence, column: pl.Series, part: Part, gap_words: Sequence[str]) -> None:
+    cells, counts = column.alias("cell").value_counts().get_columns()
+    both = numbers.readings(cells, evidence.unit)
+    with_point, with_comma = both["."].is_not_null(), both[","].is_not_null()
+    is_number = with_point | with_comma
+    is_word = ~is_number & ~is_gap(cells, gap_words)
+    evidence.numbers += int(counts.filter(is_number).sum())
+    evidence.words += int(counts.filter(is_word).sum())
+    evidence.distinct_words.update(cells.filter(is_word).head(_MANY_WORDS))
+    for mark, only in ((".", with_point & ~with_comma), (",", with_comma & ~with_point)):
+        if only.any():
+            evidence.decimal_marks.add(mark)
+    doubtful = cells.filter(both["."] != both[","])
+    if evidence.doubt is None and len(doubtful):
+        row = column.is_in(doubtful.implode()).arg_true()[0]
+        evidence.doubt = f"{part.where(row)}: {column[row]!r}"

@@ -1,90 +1,85 @@
 """Follow a stream of text as its rows arrive."""
 
 import select
-import sys
-from collections.abc import Iterator
-from contextlib import ExitStack, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import chain
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from covary.errors import ColumnError, FileError, ParameterError
-from covary.tables.files import streams
 from covary.tables.files.codes import is_far, is_usual, without
-from covary.tables.files.extents import NO_RANGE, Range, widened
-from covary.tables.files.layout import Layout, find_layout
+from covary.tables.files.extents import Extent
 from covary.tables.files.options import Options, matching
-from covary.tables.files.plan import Survey
-from covary.tables.files.text_table import TextTable
+from covary.tables.files.parts import Part, Store
+from covary.tables.files.plan import make_plan
+from covary.tables.files.source import name_of, opened
+from covary.tables.files.text import Layout, find_layout, parse_chunks
+from covary.tables.files.text.chunks import CHUNK_BYTES, chunks, unpacked
 from covary.tables.names import as_names
 from covary.typing import FilePath
 
 _LULL_SECONDS = 0.02
 _LARGE_PIECE_BYTES = 4096
 _MOST_TITLE_LINES = 30
+_REMEMBERED_ROWS = 100
 
 
 def follow(path: FilePath, **options: Any) -> Iterator[pl.DataFrame]:
     """Frames of the time and the numeric columns, for whatever rows have arrived.
 
-    `path` is a pipe, or "-" for standard input. Decisions rest on the rows so far.
+    `path` is a pipe, or "-" for standard input. Decisions rest on the first rows and the latest.
     """
-    chosen = Options(**options)
-    name = "standard input" if path == "-" else str(path)
+    chosen, name = Options(**options), name_of(path)
     if chosen.pivot is not None:
         raise ParameterError("a live stream cannot be pivoted; save it to a file first")
-    with ExitStack() as stack:
-        stream = sys.stdin.buffer if path == "-" else stack.enter_context(Path(path).open("rb"))
-        text = stack.enter_context(streams.unpacked(stream, name, chosen.encoding))
-        read = partial(_arrived, stream) if text is stream else lambda _: text.readline()
-        yield from _frames(streams.chunks(read, name), chosen, name)
+    with opened(path) as pipe, unpacked(pipe, name, chosen.encoding) as stream:
+        text = chunks(partial(_arrived, stream), name, chosen.encoding)
+        layout, head = _await_table(text, chosen, name)
+        chosen = _for_layout(chosen, layout)
+        parts = parse_chunks(chain([head], text), layout, chosen, f"{name}, line", [], map)
+        yield from _frames((part for part in parts if part.rows), chosen, layout.decimal)
 
 
-def _frames(chunks: Iterator[bytes], options: Options, name: str) -> Iterator[pl.DataFrame]:
-    layout, head = _await_table(chunks, options, name)
-    options = _for_layout(options, layout)
-    table = TextTable(layout, options, f"{name}, line", [])
-    survey = Survey(options, list(layout.names), layout.decimal)
-    ranges: dict[str, Range] = {}
-    never_last = ((chunk, False) for chunk in chain([head], chunks))
-    for part in table.parts(never_last, verbatim=False):
-        if part.cells.is_empty():
-            continue
-        survey.add(part)
-        plan = survey.plan(all_numeric=options.columns is not None)
-        frame = plan.clean(part)
-        numbers = (
-            without(name, _codes(frame[name], ranges) if options.missing is None else plan.codes)
+def _frames(parts: Iterable[Part], options: Options, decimal: str | None) -> Iterator[pl.DataFrame]:
+    remembered: list[Part] = []
+    extents: dict[str, Extent] = {}
+    day_first = options.day_first
+    for part in parts:
+        plan = make_plan([*remembered, part], options, decimal, options.columns is not None)
+        if (room := _REMEMBERED_ROWS - sum(each.rows for each in remembered)) > 0:
+            early = [*(each.cells for each in remembered), part.cells.head(room).rechunk()]
+            remembered = [Part.of(pl.concat(early, how="vertical_relaxed"), part.place)]
+        part, time = plan.with_floats(part, Store()), []
+        if plan.timing:
+            day_first = plan.timing.find_day_first([part]) if day_first is None else day_first
+            (part,), time = plan.timing.added_to([part], day_first, Store()), [plan.timing.name]
+        frame = part.load([*time, *plan.numeric])
+        yield frame.with_columns(
+            without(name, codes)
             for name in plan.numeric
+            if (codes := _codes(frame[name], extents) if options.missing is None else plan.codes)
         )
-        yield frame.select(*([plan.timing.name] if plan.timing else []), *numbers)
 
 
-def _for_layout(options: Options, layout: Layout) -> Options:
-    """When only one side has names, columns go by position, and the caller matches them. It also
-    deals with any wanted columns that the stream lacks.
-    """
-    wanted = () if options.columns is None else as_names(options.columns)
-    numbered = all(isinstance(name, int) for name in wanted)
-    by_position = numbered == (layout.header is not None)
-    if by_position and layout.kinds.count("number") >= len(wanted):
-        return replace(options, columns=None)
-    present = []
-    for name in wanted:
-        with suppress(ColumnError):
-            present += matching([name], layout.names)
-    return replace(options, columns=present) if present else options
+def _codes(values: pl.Series, extents: dict[str, Extent]) -> list[float]:
+    """The usual codes that lie far from all readings so far. There is no waiting for a repeat."""
+    numbers = values.to_numpy()
+    distinct = np.unique(numbers[~np.isnan(numbers)]).tolist()
+    suspects = [end for end in {*distinct[:3], *distinct[-3:]} if is_usual(end)]
+    others = Extent.of(numbers[~np.isin(numbers, suspects)])
+    extents[values.name] = others = extents.get(values.name, Extent()) + others
+    return [code for code in suspects if is_far(code, others)]
 
 
-def _arrived(stream: Any, size: int) -> bytes:
+def _arrived(stream: Any) -> bytes:
     """Wait for some bytes, then take all that follow without a lull."""
-    pieces = [stream.read1(size)]
-    room = size - len(pieces[0])
+    pieces = [stream.read1(CHUNK_BYTES)]
+    room = CHUNK_BYTES - len(pieces[0])
     with suppress(OSError):  # Not every stream can be polled.
         while pieces[-1] and room:
             # A large piece comes from a writer in a hurry, who is worth a moment's wait.
@@ -96,25 +91,33 @@ def _arrived(stream: Any, size: int) -> bytes:
     return b"".join(pieces)
 
 
-def _await_table(chunks: Iterator[bytes], options: Options, name: str) -> tuple[Layout, bytes]:
+def _await_table(text: Iterator[bytes], options: Options, name: str) -> tuple[Layout, bytes]:
     """Read until there is a row of readings under the wanted columns."""
     head = b""
-    for chunk in chunks:
-        lines = (head := head + chunk).splitlines()
-        if len(lines) > _MOST_TITLE_LINES + (options.skip or 0):
+    for chunk in text:
+        head += chunk
+        if head.count(b"\n") > _MOST_TITLE_LINES + (options.skip or 0):
             break
         with suppress(FileError, ColumnError):
             layout = find_layout(head, options, name)
-            if _for_layout(options, layout).chosen(layout.names) and any(lines[layout.skip :]):
+            has_rows = head.removeprefix(layout.head).strip()
+            if has_rows and _for_layout(options, layout).chosen(layout.names):
                 break
     return find_layout(head, options, name), head
 
 
-def _codes(values: pl.Series, ranges: dict[str, Range]) -> list[float]:
-    """The usual codes that lie far from all readings so far. There is no waiting for a repeat."""
-    distinct = np.unique(values.drop_nans().drop_nulls().to_numpy())
-    suspects = list(filter(is_usual, {*distinct[:3].tolist(), *distinct[-3:].tolist()}))
-    rest = ranges[values.name] = widened(
-        ranges.get(values.name, NO_RANGE), np.setdiff1d(distinct, suspects)
-    )
-    return [code for code in suspects if is_far(code, *rest)]
+def _for_layout(options: Options, layout: Layout) -> Options:
+    """The options, with only those wanted columns that the stream has.
+
+    When only one side has names, all columns are passed on, for the caller to match by position.
+    """
+    wanted = () if options.columns is None else as_names(options.columns)
+    numbered = all(isinstance(name, int) for name in wanted)
+    by_position = numbered == (layout.header is not None)
+    if by_position and layout.kinds.count("number") >= len(wanted):
+        return replace(options, columns=None)
+    present = []
+    for name in wanted:
+        with suppress(ColumnError):
+            present += matching([name], layout.names)
+    return replace(options, columns=present) if present else options

@@ -36,6 +36,10 @@ class Options:
             raise ParameterError(
                 f"the separator is {self.separator!r}; give one ASCII character, tab or space"
             )
+        try:
+            "".encode(self.encoding or "utf-8")
+        except LookupError:
+            raise ParameterError(f"{self.encoding!r} is not a text encoding; try cp1252") from None
         if (self.skip or 0) < 0:
             raise ParameterError(f"skip is {self.skip}; give the number of lines above the table")
 
@@ -46,6 +50,8 @@ class Options:
 
     def chosen(self, available: Sequence[str]) -> list[str]:
         """The columns that may be modelled."""
+        if self.columns is None and self.exclude is None:
+            return list(available)
         excluded = set(matching(self.exclude, available))
         wanted = available if self.columns is None else matching(self.columns, available)
         return [name for name in wanted if name not in excluded]

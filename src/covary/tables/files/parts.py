@@ -1,56 +1,148 @@
-"""Runs of a file's rows, before any decision about its columns."""
+"""A part is a run of a file's rows. It may lie in memory, in a temporary file or in its source."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Protocol
+import io
+import tempfile
+import threading
+import weakref
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import IO, TypeAlias
 
+import numpy as np
 import polars as pl
 
-from covary.tables.files.layout import Layout
-from covary.tables.files.options import Options
 from covary.typing import Ints
+
+Load: TypeAlias = Callable[[Sequence[str]], pl.DataFrame]
+"""Fetches the named columns, in that order."""
+
+MEMORY_BYTES = 192 << 20
 
 
 @dataclass(frozen=True)
 class Part:
-    cells: pl.DataFrame
+    load: Load
+    types: Mapping[str, pl.DataType]
     """In a text file, a column is Float64 if its cells here are plain numbers, and else String."""
-    lines: Ints | range
+    rows: int
     place: str
     """What stands before a line's number in a message: "rooms.csv, line"."""
+    first_line: int = 1
+    skipped: Ints = field(default_factory=lambda: np.empty(0, np.int64))
+    """The lines on which no row begins, counted from the first line."""
+
+    @classmethod
+    def of(cls, cells: pl.DataFrame, place: str, first_line: int = 1) -> "Part":
+        """A part in memory."""
+        types = dict(zip(cells.columns, cells.dtypes, strict=True))
+        return cls(partial(picked, cells), types, len(cells), place, first_line)
+
+    @property
+    def cells(self) -> pl.DataFrame:
+        return self.load(list(self.types))
+
+    @property
+    def offsets(self) -> Ints:
+        """The line on which each row begins, counted from the first line."""
+        return np.delete(np.arange(self.rows + len(self.skipped)), self.skipped)
+
+    def column(self, name: str) -> pl.Series:
+        return self.load([name]).to_series()
 
     def where(self, row: int) -> str:
-        return f"{self.place} {self.lines[row]}"
+        return f"{self.place} {self.first_line + self.offsets[row]}"
+
+    def head(self, rows: int) -> "Part":
+        skipped = self.skipped[self.skipped - np.arange(len(self.skipped)) < rows]
+        load = self.load
+        return replace(self, load=lambda names: load(names).head(rows), rows=rows, skipped=skipped)
+
+    def without(self, rows: Sequence[int]) -> "Part":
+        kept = self.cells.filter(~np.isin(np.arange(self.rows), rows))
+        skipped = np.union1d(self.skipped, self.offsets[rows])
+        return replace(self, load=partial(picked, kept), rows=len(kept), skipped=skipped)
+
+    def with_columns(self, columns: Sequence[pl.Series], store: "Store") -> "Part":
+        """With these columns added, or in place of those that have their names."""
+        if not columns:
+            return self
+        added = {column.name: column.dtype for column in columns}
+        load_added, load_own = store.keep(pl.DataFrame(columns)), self.load
+
+        def load(names: Sequence[str]) -> pl.DataFrame:
+            new = load_added([name for name in names if name in added])
+            own = load_own([name for name in names if name not in added])
+            return picked(pl.DataFrame([*new, *own]), names)
+
+        return replace(self, load=load, types={**self.types, **added})
+
+    def as_floats(self, names: Collection[str]) -> "Part":
+        """With these columns of integers or flags cast as they are loaded."""
+        if not names:
+            return self
+        floats, load_own = dict.fromkeys(names, pl.Float64()), self.load
+
+        def load(names: Sequence[str]) -> pl.DataFrame:
+            return load_own(names).cast({name: pl.Float64 for name in names if name in floats})
+
+        return replace(self, load=load, types={**self.types, **floats})
 
 
-class PartSource(Protocol):
-    name: str
-    paths: list[Path]
-    options: Options
-    notes: list[str]
-    named: bool
-    """Whether the columns have names. This and `layout` are known once a part has been read."""
-    layout: Layout | None
-    """That of the first file, if it is text or a workbook."""
-
-    def parts(
-        self, columns: Sequence[str] | None = None, verbatim: bool = False, start: int = 0
-    ) -> Iterator[Part]:
-        """Every row, perhaps with only these columns. `verbatim` keeps a text file's text.
-
-        `start` passes over rows of a binary file that have been read before.
-        """
+def picked(frame: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
+    if frame.columns == list(names):
+        return frame
+    return frame[list(names)] if names else pl.DataFrame()
 
 
-class Recut:
-    """Frames cut anew, because two passes over a file may cut it differently."""
+class Store:
+    """Keeps frames in memory, and then in a temporary file that has no name to leave behind."""
 
-    def __init__(self, frames: Iterator[pl.DataFrame]) -> None:
-        self._frames, self._held = frames, next(frames)
+    def __init__(self) -> None:
+        self._room = MEMORY_BYTES
+        self._file: IO[bytes] | None = None
+        self._lock = threading.Lock()
 
-    def take(self, count: int) -> pl.DataFrame:
-        while self._held.width and len(self._held) < count:
-            self._held = pl.concat([self._held, next(self._frames)], how="vertical_relaxed")
-        taken, self._held = self._held[:count], self._held[count:]
-        return taken
+    def reserve(self, size: float) -> bool:
+        """Take so many bytes of the memory that is left, if there are enough."""
+        with self._lock:
+            fits = size <= self._room
+            self._room -= int(size) if fits else 0
+        return fits
+
+    def keep(self, frame: pl.DataFrame) -> Load:
+        if self.reserve(frame.estimated_size()):
+            return partial(picked, frame)
+        readers = {column.name: self._spill(column) for column in frame}
+        return lambda names: pl.DataFrame([readers[name]() for name in names])
+
+    def _spill(self, column: pl.Series) -> Callable[[], pl.Series]:
+        """Floats go as bare bytes, because Arrow's framing is slow for thousands of columns."""
+        name = column.name
+        if column.dtype == pl.Float64:
+            read = self._write(column.to_numpy().data)
+            return lambda: pl.Series(name, np.frombuffer(read()), nan_to_null=True)
+        column.to_frame().write_ipc(arrow := io.BytesIO())
+        read = self._write(arrow.getbuffer())
+        return lambda: pl.read_ipc(read()).to_series()
+
+    def _write(self, content: memoryview) -> Callable[[], bytes]:
+        with self._lock:
+            if self._file is None:
+                self._file = tempfile.TemporaryFile()  # noqa: SIM115
+                weakref.finalize(self, self._file.raw.close)
+            start = self._file.seek(0, io.SEEK_END)
+            try:
+                size = self._file.write(content)
+                self._file.flush()
+            except OSError as error:
+                raise OSError(
+                    f"cannot keep the parsed rows in {tempfile.gettempdir()} ({error}); "
+                    "set TMPDIR to a folder with more room"
+                ) from error
+            return partial(self._read, self._file, start, size)
+
+    def _read(self, file: IO[bytes], start: int, size: int) -> bytes:
+        with self._lock:
+            file.seek(start)
+            return file.read(size)

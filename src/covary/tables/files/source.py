@@ -1,174 +1,140 @@
-"""The files behind a name, of whatever format, as a repeatable run of parts."""
+"""From a name to its files, and from files of any format to parts."""
 
+import glob
 import io
-import mmap
+import re
 import shutil
 import sys
 import tempfile
-import weakref
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from itertools import chain
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
 from pathlib import Path
-from tokenize import TokenError
 from typing import IO
 
-import numpy as np
 import polars as pl
 
 from covary.errors import ColumnError, FileError, listed
-from covary.tables.files import streams
-from covary.tables.files.headers import distinct
-from covary.tables.files.layout import Layout, find_layout
+from covary.tables.files.binary import BinaryFile
 from covary.tables.files.options import Options
-from covary.tables.files.parts import Part
-from covary.tables.files.text_table import TextTable
+from covary.tables.files.parts import Part, Store
+from covary.tables.files.text import Layout, TextFile
+from covary.threads import thread_map
 from covary.typing import FilePath
 
-_AT_ONCE_BYTES = 128 << 20
-_HEAD_BYTES = 1 << 20
-_PART_CELLS = 6 << 20
-_FORMATS = {b"PAR1": "parquet", b"ARROW1": "arrow", b"\xff" * 4: "arrow stream"}
-_FORMATS |= {b"\x93NUMPY": "npy", b"PK\x03\x04": "xlsx", b"\xd0\xcf\x11\xe0": "xls"}
-_POLARS_DAMAGE = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
-_NUMPY_DAMAGE = (ValueError, TypeError, SyntaxError, TokenError)
+_FIRST_BYTES = {
+    b"PAR1": "Parquet",
+    b"ARROW1": "Arrow",
+    b"\xff\xff\xff\xff": "an Arrow stream",
+    b"\x93NUMPY": "npy",
+    b"PK\x03\x04": "xlsx",
+    b"\xd0\xcf\x11\xe0": "xls",
+}
 
 
+@dataclass(frozen=True)
 class Source:
-    def __init__(self, pattern: FilePath, options: Options) -> None:
-        self.name = "standard input" if pattern == "-" else str(pattern)
-        self.options = options
-        self.notes: list[str] = []
-        self.layout: Layout | None = None
-        self.named = True
-        self._rows: dict[Path, int] = {}
-        self.paths = [] if pattern == "-" else streams.expand(pattern)
-        if not self.paths:
-            self.paths = [self._copied(sys.stdin.buffer)]
-        elif not self.paths[0].is_file():  # A pipe, which can be read only once.
-            with self.paths[0].open("rb") as pipe:
-                self.paths = [self._copied(pipe)]
+    """The rows of one or more files, before any decision about their columns."""
 
-    def parts(
-        self, columns: Sequence[str] | None = None, verbatim: bool = False, start: int = 0
-    ) -> Iterator[Part]:
-        names = None
-        for path in self.paths:
-            if start and start >= self._rows[path]:
-                start -= self._rows[path]
-                continue
-            name = self.name if len(self.paths) == 1 else str(path)
-            rows, start = start, 0
-            for part in self._parts_of(path, name, columns, verbatim, rows):
-                rows += len(part.cells)
-                names = names or part.cells.columns
-                if differing := set(names) ^ set(part.cells.columns):
-                    raise ColumnError(
-                        f"{path} and {self.paths[0]} differ in column {listed(sorted(differing))}; "
-                        "files that are read together need the same columns"
-                    )
-                same = part.cells.columns == names
-                yield part if same else replace(part, cells=part.cells[names])
-            self._rows[path] = rows
+    parts: list[Part]
+    texts: Sequence[TextFile] = ()
+    """The files, if they are text or workbooks."""
+    named: bool = True
+    """Whether the columns have names."""
+    notes: Sequence[str] = ()
+    files: int = 1
 
-    def _parts_of(
-        self, path: Path, name: str, columns: Sequence[str] | None, verbatim: bool, start: int
-    ) -> Iterator[Part]:
-        with path.open("rb") as file:
-            head = file.peek(8)
-            kind = next((kind for magic, kind in _FORMATS.items() if head.startswith(magic)), None)
-            if kind is None:
-                with streams.unpacked(file, name, self.options.encoding) as stream:
-                    yield from self._text(stream, self.options, name, "line", verbatim)
-                return
-        if kind == "xls":
-            raise FileError(f"{name} is an old or encrypted workbook; save it as xlsx or CSV")
-        if kind == "xlsx":
-            from covary.tables.files.workbook import sheet_as_text
+    @property
+    def names(self) -> list[str]:
+        return list(self.parts[0].types)
 
-            text = sheet_as_text(path, name, self.options.sheet, self.notes)
-            options = replace(self.options, separator=",")
-            yield from self._text(io.BytesIO(text), options, name, "row", verbatim)
-            return
-        try:
-            first = start + 1
-            frames = (
-                self._array(path, start) if kind == "npy" else _typed(path, kind, columns, start)
-            )
-            for cells in streams.read_ahead(frames):
-                yield Part(cells, range(first, first + len(cells)), f"{name}, row")
-                first += len(cells)
-        except _POLARS_DAMAGE + _NUMPY_DAMAGE as error:
-            reason = str(error).partition("\n")[0]
-            raise FileError(f"{name} cannot be read as {kind} ({reason}); save it again") from error
+    @property
+    def layout(self) -> Layout | None:
+        return self.texts[0].layout if self.texts else None
 
-    def _text(
-        self, stream: IO[bytes], options: Options, name: str, unit: str, verbatim: bool
-    ) -> Iterator[Part]:
-        if not verbatim and (text := _mapped(stream)):
-            head = text[: text.rfind(b"\n", 0, _HEAD_BYTES) + 1]
-            if streams.count(head, b"\n") > 8 + (options.skip or 0):
-                table = self._table(head, options, name, unit)
-                if part := table.at_once(Path(stream.name), text):
-                    return iter([part])
-        chunks = streams.read_ahead(streams.file_chunks(stream, name))
-        first = next(chunks)
-        table = self._table(first[0], options, name, unit)
-        return streams.read_ahead(table.parts(chain([first], chunks), verbatim))
+    @property
+    def decimal(self) -> str | None:
+        """The decimal mark, if the first lines show it."""
+        return self.layout.decimal if self.layout else "."
 
-    def _table(self, head: bytes, options: Options, name: str, unit: str) -> TextTable:
-        layout = find_layout(head, options, name)
-        if self.layout is None:
-            self.layout, self.named = layout, layout.header is not None
-            if layout.skip > (1 if self.named else 0):
-                self.notes.append(f"The readings begin on {unit} {layout.skip + 1}.")
-        return TextTable(layout, options, f"{name}, {unit}", self.notes)
-
-    def _array(self, path: Path, first: int) -> Iterator[pl.DataFrame]:
-        array = np.load(path, mmap_mode="r")
-        self.named = array.dtype.names is not None
-        if array.ndim not in (1, 2) or not (self.named or array.dtype.kind in "fiub"):
-            raise ValueError(f"it holds {array.dtype} of shape {array.shape}, not rows of numbers")
-        step = max(_PART_CELLS * 8 // max(array[:1].nbytes, 1), 1)
-        for start in range(first, len(array) or 1, step):
-            # Mapping afresh lets go of the pages that have been read.
-            rows = np.load(path, mmap_mode="r")[start : start + step]
-            rows = np.array(rows, rows.dtype.newbyteorder("="), order="F")
-            if rows.dtype.names:
-                yield pl.DataFrame({name: rows[name] for name in rows.dtype.names})
-            else:
-                rows = rows[:, None] if rows.ndim == 1 else rows
-                yield pl.DataFrame(rows, list(map(str, range(rows.shape[1]))), orient="row")
-
-    def _copied(self, stream: IO[bytes]) -> Path:
-        copy = tempfile.NamedTemporaryFile(prefix="covary-")  # noqa: SIM115
-        weakref.finalize(self, copy.close)
-        shutil.copyfileobj(stream, copy)
-        copy.flush()
-        return Path(copy.name)
+    def verbatim(self) -> Iterator[pl.DataFrame]:
+        """The cells of each part as they are in the file: as text, if the file is text."""
+        if len(self.texts) < self.files:
+            return (part.cells for part in self.parts)
+        return (cells for text in self.texts for cells in text.verbatim())
 
 
-def _mapped(stream: IO[bytes]) -> mmap.mmap | None:
-    """The text of a plain file, if it is of a size to be parsed at once."""
-    plain = isinstance(stream, io.BufferedReader)
-    if plain and _HEAD_BYTES < Path(stream.name).stat().st_size <= _AT_ONCE_BYTES:
-        return mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
-    return None
-
-
-def _typed(
-    path: Path, kind: str, columns: Sequence[str] | None, first: int
-) -> Iterator[pl.DataFrame]:
-    if kind == "arrow stream":
-        table = pl.read_ipc_stream(path).lazy()
+def expand(pattern: FilePath) -> list[Path]:
+    """The file of that name, the Parquet files in that folder, or the files that match a glob."""
+    path = Path(pattern).expanduser()
+    if path.is_dir():
+        paths = list(path.rglob("[!._]*.parquet"))
+    elif path.exists():
+        return [path]
     else:
-        table = (pl.scan_parquet if kind == "parquet" else pl.scan_ipc)(path, glob=False)
-    written = table.collect_schema().names()
-    if tuple(written) != (names := distinct(written)):
-        table = table.rename(dict(zip(written, names, strict=True)))
-    rows = table.select(pl.len()).collect().item()
-    table = table if columns is None else table.select(columns)
-    # Slices hold far less memory than Polars' own batches. Row groups are often a power of two.
-    step = 1 << (_PART_CELLS // max(len(written), 1) // 2).bit_length()
-    for start in range(first, rows or 1, step):
-        yield table.slice(start, step).collect()
+        paths = list(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
+    if not (files := [path for path in paths if path.is_file()]):
+        remedy = "; for a folder, give a glob such as 'data/*.csv'" if path.is_dir() else ""
+        raise FileError(f"there is no file at {pattern}{remedy}")
+    return sorted(files, key=lambda file: re.sub(r"\d+", lambda n: n[0].zfill(20), str(file)))
+
+
+def name_of(path: FilePath) -> str:
+    return "standard input" if path == "-" else str(path)
+
+
+def opened(path: FilePath) -> "IO[bytes] | nullcontext[IO[bytes]]":
+    """A file, or standard input for "-", to use in a `with` statement."""
+    return nullcontext(sys.stdin.buffer) if path == "-" else Path(path).expanduser().open("rb")
+
+
+def is_pipe(path: FilePath) -> bool:
+    given = Path(path).expanduser()
+    return path == "-" or (given.exists() and not (given.is_file() or given.is_dir()))
+
+
+def copy_of(pipe: FilePath) -> IO[bytes]:
+    """A temporary file with the content of a pipe, which can itself be read only once."""
+    copy = tempfile.NamedTemporaryFile(prefix="covary-")  # noqa: SIM115
+    with opened(pipe) as stream:
+        shutil.copyfileobj(stream, copy)
+    copy.flush()
+    return copy
+
+
+def parse_files(name: str, paths: Sequence[Path], options: Options, store: Store) -> Source:
+    first = _parse(paths[0], name if len(paths) == 1 else str(paths[0]), options, store, None)
+    layout = first.layout if isinstance(first, TextFile) else None
+    others = thread_map(lambda path: _parse(path, str(path), options, store, layout), paths[1:])
+    files = [first, *others]
+    texts = [file for file in files if isinstance(file, TextFile)]
+    for path, file in zip(paths, files, strict=True):
+        if differing := file.parts[0].types.keys() ^ first.parts[0].types.keys():
+            raise ColumnError(
+                f"{path} and {paths[0]} differ in column {listed(sorted(differing))}; "
+                "files that are read together need the same columns"
+            )
+    parts = [part for file in files for part in file.parts]
+    notes = [note for text in texts for note in text.notes]
+    return Source(parts, texts, first.named, notes, len(files))
+
+
+def _parse(
+    path: Path, name: str, options: Options, store: Store, before: Layout | None
+) -> TextFile | BinaryFile:
+    with path.open("rb") as file:
+        head = file.read(8)
+    kind = next((kind for magic, kind in _FIRST_BYTES.items() if head.startswith(magic)), "text")
+    if kind == "text":
+        return TextFile(lambda: path.open("rb"), name, "line", options, store, before)
+    if kind == "xls":
+        raise FileError(f"{name} is an old or encrypted workbook; save it as xlsx or CSV")
+    if kind != "xlsx":
+        return BinaryFile(path, name, kind, store)
+    from covary.tables.files.workbook import sheet_as_text
+
+    text, notes = sheet_as_text(path, name, options.sheet)
+    as_csv = replace(options, separator=",", encoding=None)
+    sheet = TextFile(lambda: io.BufferedReader(io.BytesIO(text)), name, "row", as_csv, store)
+    sheet.notes[:0] = notes
+    return sheet

@@ -10,7 +10,7 @@ import polars as pl
 from covary.errors import ParameterError, listed
 from covary.tables.files import dates
 from covary.tables.files.numbers import as_numbers
-from covary.tables.files.timing import EPOCH_UNITS, term
+from covary.tables.files.timing import EPOCH_UNITS, Timing, term
 
 
 class _Field(NamedTuple):
@@ -20,13 +20,14 @@ class _Field(NamedTuple):
 
 
 _CALENDAR = {
-    "year": _Field("year|yr|yyyy|yy", 1000, 2999),
-    "month": _Field("month|mo|mon|mm", 1, 12),
-    "day": _Field("day|dy|dd", 1, 31),
-    "hour": _Field("hour|hr|hh", 0, 24),
-    "minute": _Field("minute|min", 0, 59),
-    "second": _Field("second|sec|ss", 0, 60),
+    "year": _Field("year yr yyyy yy", 1000, 2999),
+    "month": _Field("month mo mon mm", 1, 12),
+    "day": _Field("day dy dd", 1, 31),
+    "hour": _Field("hour hr hh", 0, 24),
+    "minute": _Field("minute min", 0, 59),
+    "second": _Field("second sec ss", 0, 60),
 }
+_FIELD_NAMED = {name: role for role, field in _CALENDAR.items() for name in field.names.split()}
 _DAY_FIELDS = ("year", "month", "day")
 _STAMPS = ("date", "digits", "serial", *EPOCH_UNITS)
 """The roles that give a whole date, best first."""
@@ -38,7 +39,9 @@ _TIME_WORD = re.compile(
 _DURATION = re.compile(
     r"\b(run|running|up|on|operating|operation|working|idle|elapsed|total|s|sec|ms|min|h|hours)\b"
 )
+_WORD_BREAK = re.compile("(?<=[a-z])(?=[A-Z])|_")
 _CLOCK_NAMES = ("time", "zeit")
+_JUDGED_TEXTS = 20
 _SERIALS = (20_000, 80_000)  # 1954 to 2119
 _EPOCH_MICROSECONDS = (3e14, 5e15)  # 1979 to 2128
 
@@ -49,37 +52,52 @@ def may_be_time(name: str) -> bool:
 
 
 def _words(name: str) -> str:
-    return re.sub("(?<=[a-z])(?=[A-Z])|_", " ", name).lower()
+    return _WORD_BREAK.sub(" ", name).lower()
 
 
-def find_roles(examples: Mapping[str, pl.Series], asked: bool) -> tuple[dict[str, str], list[str]]:
-    """The columns that make up the time, with their roles; and those that only repeat it.
+def find_timing(
+    examples: Mapping[str, pl.Series], names: Collection[str], asked: bool
+) -> tuple[Timing | None, list[str]]:
+    """The table's time, and all the columns that make it up or only repeat it.
 
-    With `asked`, the user named exactly these columns.
+    `examples` are the first values of the columns that may tell the time, and `names` are all the
+    table's. With `asked`, the user named exactly the columns in `examples`.
     """
-    roles = {name: _role(name, values, asked) for name, values in examples.items()}
-    if asked and len(roles) > 2 and "date" not in roles.values():
-        roles = dict(zip(roles, _CALENDAR, strict=False))
-    for before, name in pairwise(examples):
-        if (before.lower(), name.lower()) == ("hh", "mm") and _are_minutes(examples[name]):
-            roles[name] = "minute"
+    roles = _roles(examples, asked)
     holder = {role: name for name, role in reversed(roles.items())}
-    stamps = [role for role in _STAMPS if role in holder]
     calendar = list(takewhile(holder.__contains__, _CALENDAR))
     calendar = calendar if len(calendar) >= len(_DAY_FIELDS) else []
-    day = stamps[:1] or calendar[:3]
-    if day and (not stamps or _all_midnight(examples[holder[day[0]]], day[0])):
-        day += _time_of_day(holder, days_repeat=examples[holder[day[-1]]].is_duplicated().any())
-    used = {holder[role]: role for role in day}
-    if asked and not used and len(roles) == 1:  # A time of day, or seconds since some start.
+    stamps = [role for role in _STAMPS if role in holder]
+    used = {holder[role]: role for role in stamps[:1] or calendar[: len(_DAY_FIELDS)]}
+    if used:
+        last, role = list(used.items())[-1]
+        clock = _time_of_day(holder, days_repeat=examples[last].n_unique() < len(examples[last]))
+        if clock and (not stamps or _all_midnight(examples[last], role)):
+            used |= {holder[role]: role for role in clock}
+    elif asked and len(roles) == 1:  # A time of day, or seconds since some start.
         used = {name: "clock" if role == "clock" else "epoch s" for name, role in roles.items()}
     if asked and used.keys() != examples.keys():
         raise ParameterError(
             f"{listed(examples)} cannot be read as a time; give --time a date, a date and a time "
             "of day, or the year, month, day and hour"
         )
-    repeats = [name for name, role in roles.items() if role in _STAMPS]
-    return used, repeats + [holder[role] for role in calendar]
+    if not used:
+        return None, []
+    zoned = any(_is_zoned(examples[name]) for name in used)
+    timing = Timing(_time_name(used, names), used, examples[next(iter(used))].first(), zoned)
+    repeats = [name for name in roles if roles[name] in _STAMPS]
+    return timing, [*used, *repeats, *(holder[role] for role in calendar)]
+
+
+def _roles(examples: Mapping[str, pl.Series], asked: bool) -> dict[str, str | None]:
+    """What each column could contribute to a time."""
+    roles = {name: _role(name, values, asked) for name, values in examples.items()}
+    if asked and len(roles) > 2 and "date" not in roles.values():
+        return dict(zip(roles, _CALENDAR, strict=False))
+    for before, name in pairwise(examples):
+        if (before.lower(), name.lower()) == ("hh", "mm") and _are_minutes(examples[name]):
+            roles[name] = "minute"
+    return roles
 
 
 def _time_of_day(roles: Collection[str | None], days_repeat: bool) -> list[str]:
@@ -91,7 +109,7 @@ def _time_of_day(roles: Collection[str | None], days_repeat: bool) -> list[str]:
     return present[:1] or list(takewhile(roles.__contains__, ("hour", "minute", "second")))
 
 
-def time_name(roles: Mapping[str, str], taken: Collection[str]) -> str:
+def _time_name(roles: Mapping[str, str], taken: Collection[str]) -> str:
     """One column keeps its name; a time that is made of several gets a new one."""
     if len(roles) == 1:
         return next(iter(roles))
@@ -100,9 +118,9 @@ def time_name(roles: Mapping[str, str], taken: Collection[str]) -> str:
     return next(name for name in ("time", "timestamp", numbered) if name not in lowered)
 
 
-def is_zoned(values: pl.Series) -> bool:
+def _is_zoned(values: pl.Series) -> bool:
     if values.dtype == pl.String:
-        return dates.has_zone(str(values.first()).strip())
+        return dates.has_zone(str(values.first()))
     return getattr(values.dtype, "time_zone", None) is not None
 
 
@@ -116,8 +134,7 @@ def _are_minutes(values: pl.Series) -> bool:
 
 
 def _calendar_field(name: str) -> str | None:
-    named = (role for role, field in _CALENDAR.items() if re.fullmatch(field.names, name.lower()))
-    return next(named, None)
+    return _FIELD_NAMED.get(name.lower())
 
 
 def _role(name: str, values: pl.Series, asked: bool) -> str | None:
@@ -134,7 +151,7 @@ def _role(name: str, values: pl.Series, asked: bool) -> str | None:
 
 def _role_of_text(name: str, values: pl.Series) -> str | None:
     # Spreadsheets put a time of day on their day zero.
-    cells = [cell.strip().removeprefix("1899-12-31 ") for cell in values]
+    cells = [cell.removeprefix("1899-12-31 ") for cell in values.head(_JUDGED_TEXTS).to_list()]
     days, clocks = sum(map(dates.is_date, cells)), sum(map(dates.is_clock, cells))
     # 10.03.04 passes for both.
     if 2 * clocks > len(cells) and (days < clocks or name.lower() in _CLOCK_NAMES):

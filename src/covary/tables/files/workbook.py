@@ -2,7 +2,10 @@
 
 import re
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
+from typing import IO
 
 import fastexcel
 import polars as pl
@@ -13,23 +16,25 @@ from covary.tables.files.numbers import as_text
 MAX_UNPACKED_BYTES = 2 << 30
 MAX_CELLS = 50_000_000
 
+# Only cells with content count, because formatting often runs to the sheet's edge.
+_FILLED_CELL = r""" r=["'][A-Z]+[0-9]+["'][^>/]*>"""
 
-def sheet_as_text(path: Path, name: str, wanted: str | int | None, notes: list[str]) -> bytes:
-    """CSV. By default, of the first sheet that is not just a cover or a few notes."""
+
+def sheet_as_text(path: Path, name: str, wanted: str | int | None) -> tuple[bytes, list[str]]:
+    """CSV, and notes. By default, of the first sheet that is not just a cover or a few remarks."""
+    notes = []
     try:
         _check_size(path, name)
-        book = fastexcel.read_excel(path.read_bytes())
-        titles = book.sheet_names
-        if wanted is None:
-            title = titles[0] if len(titles) == 1 else _first_table(book)
-            if len(titles) > 1:
-                notes.append(f"Took sheet {title!r} of {listed(titles)} (--sheet overrides).")
+        workbook = path.read_bytes()
+        titles = fastexcel.read_excel(workbook).sheet_names
+        if wanted is not None:
+            title = _matching_title(wanted, titles, name)
+        elif len(titles) > 1:
+            title = _first_table(fastexcel.read_excel(workbook))
+            notes.append(f"Took sheet {title!r} of {listed(titles)} (--sheet overrides).")
         else:
-            numbered = {str(number): title for number, title in enumerate(titles, 1)}
-            known = numbered | {title.casefold(): title for title in titles}
-            if not (title := known.get(str(wanted).casefold(), "")):
-                raise FileError(f"{name} has no sheet {wanted!r}; its sheets are {listed(titles)}")
-        cells = _cells(book, title)
+            (title,) = titles
+        cells = _cells(workbook, title)
     except (FileError, LimitError, MemoryError):
         raise
     except Exception as error:  # Damage can surface anywhere, from zlib to the XML parser.
@@ -37,14 +42,23 @@ def sheet_as_text(path: Path, name: str, wanted: str | int | None, notes: list[s
             f"{name} is not an xlsx workbook, or is damaged ({str(error).splitlines()[:1]}); "
             "unpack it or save it again"
         ) from error
-    return cells.write_csv(include_header=False).encode() if cells.width else b""
+    return cells.write_csv(include_header=False).encode() if cells.width else b"", notes
 
 
-def _cells(book: fastexcel.ExcelReader, title: str) -> pl.DataFrame:
+def _matching_title(wanted: str | int, titles: list[str], name: str) -> str:
+    known = {str(number): title for number, title in enumerate(titles, 1)}
+    known |= {title.casefold(): title for title in titles}
+    if (title := known.get(str(wanted).casefold())) is None:
+        raise FileError(f"{name} has no sheet {wanted!r}; its sheets are {listed(titles)}")
+    return title
+
+
+def _cells(workbook: bytes, title: str) -> pl.DataFrame:
     """Text as it was typed, and numbers in full: loaded as text, they have nine decimals."""
-    text, numbers = _load(book, title, "string"), _load(book, title, "float")
+    with ThreadPoolExecutor(2) as pool:
+        text, numbers = pool.map(partial(_load, workbook, title), ("string", "float"))
     has_commas = any(column.str.contains(r"^-?[\d.]+,\d+$").any() for column in text)
-    flags = _load(book, title, "boolean") if has_commas else None  # Null where a cell is text.
+    flags = _load(workbook, title, "boolean") if has_commas else None  # Null where a cell is text.
     cells = []
     for column in numbers:
         typed = pl.col(column.name)
@@ -59,7 +73,8 @@ def _cells(book: fastexcel.ExcelReader, title: str) -> pl.DataFrame:
     return text.select(cells)
 
 
-def _load(book: fastexcel.ExcelReader, title: str, kind: "fastexcel.DType") -> pl.DataFrame:
+def _load(workbook: bytes, title: str, kind: "fastexcel.DType") -> pl.DataFrame:
+    book = fastexcel.read_excel(workbook)
     return book.load_sheet(title, header_row=None, skip_rows=0, dtypes=kind).to_polars()
 
 
@@ -80,19 +95,24 @@ def _check_size(path: Path, name: str) -> None:
                 f"{name} unpacks to more than {MAX_UNPACKED_BYTES >> 30} GiB; save it as CSV"
             )
         for member in filter(re.compile(r".*sheets/.*\.xml$").match, file.namelist()):
-            height = width = 1
             with file.open(member) as xml:
-                piece = b""
-                while fresh := xml.read(1 << 22):
-                    piece = piece[-200:] + fresh
-                    # Only cells with content count: formatting often runs to the sheet's edge.
-                    filled = re.findall(rb""" r=["']([A-Z]+)(\d+)["'][^>/]*>""", piece)
-                    for letters in {letters for letters, _ in filled}:
-                        places = enumerate(reversed(letters))
-                        width = max(width, sum((code - 64) * 26**n for n, code in places))
-                    height = max([height, *map(int, {digits for _, digits in filled})])
+                height, width = _rectangle(xml)
             if height * width > MAX_CELLS:
                 raise LimitError(
                     f"{name} has a sheet of {height:,} x {width:,} cells, and the limit is "
                     f"{MAX_CELLS:,}; clear any stray cell far from the table, or save it as CSV"
                 )
+
+
+def _rectangle(xml: IO[bytes]) -> tuple[int, int]:
+    """The last row and the last column that a sheet fills."""
+    height = width = 1
+    piece = ""
+    while fresh := xml.read(1 << 22):
+        piece = piece[-200:] + fresh.decode("latin-1")
+        cells = pl.Series([piece]).str.extract_all(_FILLED_CELL)[0]
+        height = max(height, cells.str.extract("([0-9]+)").cast(pl.Int64).max() or 1)
+        for letters in cells.str.extract("([A-Z]+)").unique():
+            places = enumerate(reversed(letters))
+            width = max(width, sum((ord(letter) - 64) * 26**n for n, letter in places))
+    return height, width

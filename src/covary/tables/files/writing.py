@@ -1,13 +1,14 @@
 """Write frames to a file, in the format that its name asks for."""
 
-import gzip
+import io
+import math
 import shutil
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 import polars as pl
@@ -16,14 +17,13 @@ from polars.io.plugins import register_io_source
 from covary.atomic import replacing
 from covary.errors import FileError, LimitError
 from covary.tables.files.data_file import DataFile
-from covary.tables.files.numbers import as_text
-from covary.tables.files.parts import Recut
+from covary.tables.files.originals import with_own_spelling, with_own_types
 from covary.typing import FilePath
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".tab": "\t", ".txt": "\t", ".dat": "\t", "": ","}
 _ARROW = (".arrow", ".feather", ".ipc")
 _SHEET_ROWS, _SHEET_COLUMNS = 1 << 20, 1 << 14
-_CELLS_AT_ONCE = 1 << 21
+_CELLS_AT_ONCE = 1 << 20
 
 
 def write(frames: Iterable[pl.DataFrame], path: FilePath, like: DataFile | None = None) -> None:
@@ -32,25 +32,22 @@ def write(frames: Iterable[pl.DataFrame], path: FilePath, like: DataFile | None 
     The file is complete or absent. `like` is the file whose rows these are: text keeps its
     separator, decimal mark, lack of a header, and the spelling of each number that is unchanged.
     """
-    name, suffix = Path(path).name.lower(), format_of(path)
-    if like is not None and like.source.layout is None and len(like.source.paths) == 1:
-        frames = _with_own_types(frames, like)
+    suffix = format_of(path)
+    if like is not None and not like.source.texts and like.source.files == 1:
+        frames = with_own_types(frames, like)
     if str(path) == "-":
         sys.stdout.flush()
-        _text(frames, sys.stdout.buffer, suffix, like)
+        sys.stdout.buffer.writelines(_text(frames, suffix, like, packed=False))
         return
     with replacing(path) as scratch, scratch.open("wb") as file:
-        if name.endswith(".gz"):
-            with gzip.GzipFile("", "wb", compresslevel=4, fileobj=file, mtime=0) as packed:
-                _text(frames, packed, suffix, like)
-        elif suffix in _SEPARATORS:
-            _text(frames, file, suffix, like)
+        if suffix in _SEPARATORS:
+            file.writelines(_text(frames, suffix, like, str(path).lower().endswith(".gz")))
         elif suffix == ".xlsx":
-            _workbook(frames, file)
+            _write_workbook(frames, file)
         elif suffix == ".npy":
-            _array(frames, file)
+            _write_array(frames, file)
         else:
-            _typed(iter(frames), file, suffix)
+            _write_columns(iter(frames), file, suffix)
 
 
 def format_of(path: FilePath) -> str:
@@ -65,72 +62,52 @@ def format_of(path: FilePath) -> str:
     return suffix
 
 
-def _with_originals(
-    frames: Iterable[pl.DataFrame], like: DataFile
-) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
-    """Each frame, and the file's own cells for the numbers that have not changed, or else null.
-
-    So 02100, 1.50, TRUE and a 19-digit serial number can go back as they were.
-    """
-    names = list(like.gaps)
-    numbers = Recut(like.batches(names))
-    cells = Recut(part.cells[names] for part in like.source.parts(verbatim=True))
-    for frame in frames:
-        old, own = numbers.take(len(frame)), cells.take(len(frame))
-        yield frame, own.select(pl.when(frame[name] == old[name]).then(name) for name in names)
-
-
-def _with_own_types(frames: Iterable[pl.DataFrame], like: DataFile) -> Iterator[pl.DataFrame]:
-    """A typed file's untouched columns stay integers, flags or decimals."""
-    untouched = None
-    for frame, own in _with_originals(frames, like):
-        if untouched is None:
-            untouched = [
-                each.name for each in own if not (like.gaps[each.name] or each.has_nulls())
-            ]
-        yield frame.with_columns(own[name] for name in untouched if not own[name].has_nulls())
-
-
-def _text(frames: Iterable[pl.DataFrame], file: Any, suffix: str, like: DataFile | None) -> None:
-    separator, decimal, units = _SEPARATORS[suffix], ".", {}
-    pairs: Iterable[tuple[pl.DataFrame, pl.DataFrame]] = ((each, pl.DataFrame()) for each in frames)
+def _text(
+    frames: Iterable[pl.DataFrame], suffix: str, like: DataFile | None, packed: bool
+) -> Iterator[memoryview]:
+    """The file, a piece at a time. Pieces in gzip join up to a file in gzip."""
+    separator, decimal, spelt = _SEPARATORS[suffix], ".", set()
     if like is not None and (layout := like.source.layout):
-        pairs, decimal, units = _with_originals(frames, like), layout.decimal or ".", like.units
+        frames, spelt = with_own_spelling(frames, like), set(like.gaps)
+        decimal = layout.decimal or "."
         if suffix != ".tsv" and layout.separator in (",;|" if suffix == ".csv" else ",;|\t"):
             separator = layout.separator
-    header = like is None or like.source.named
-    for frame, spelt in pairs:
-        if header:
-            names = pl.DataFrame({"name": frame.columns}).select(_inert(pl.first())).transpose()
-            file.write(names.write_csv(include_header=False, separator=separator).encode())
-            header = False
-        originals = spelt.to_dict()
-        step = max(_CELLS_AT_ONCE // max(frame.width, 1), 1)
-        for start in range(0, len(frame), step):
-            rows, cells = frame[start : start + step], []
-            for position, (name, kind) in enumerate(rows.schema.items()):
-                column = pl.nth(position)
-                if name in originals:  # Only the changed numbers need spelling.
-                    kept = pl.lit(originals[name][start : start + step])
-                    fresh = _cells(pl.when(kept.is_null()).then(column), name, kind, decimal)
-                    cells.append(pl.coalesce(kept, fresh + units.get(name, "")))
-                else:
-                    cells.append(_cells(column, name, kind, decimal))
-            text = rows.select(cells).write_csv(include_header=False, separator=separator)
-            file.write(text.encode())
+
+    def piece(cells: pl.DataFrame) -> memoryview:
+        cells.write_csv(
+            text := io.BytesIO(),
+            include_header=False,
+            separator=separator,
+            decimal_comma=decimal == ",",
+            compression="gzip" if packed else "uncompressed",
+            compression_level=4 if packed else None,
+        )
+        return text.getbuffer()
+
+    for number, frame in enumerate(frames):
+        if number == 0 and (like is None or like.source.named):
+            yield piece(pl.DataFrame({"": frame.columns}).select(_inert(pl.first())).transpose())
+        changes = [
+            cells
+            for position, column in enumerate(frame)
+            if column.name not in spelt and (cells := _cells(position, column)) is not None
+        ]
+        for rows in frame.iter_slices(max(_CELLS_AT_ONCE // max(frame.width, 1), 1)):
+            yield piece(rows.with_columns(changes))
 
 
-def _cells(column: pl.Expr, name: str, kind: pl.DataType, decimal: str) -> pl.Expr:
+def _cells(position: int, column: pl.Series) -> pl.Expr | None:
+    """The column as text should show it, or None if Polars' own way will do."""
+    kind, cells = column.dtype, pl.nth(position)
     if kind.is_float():
-        text = as_text(column.fill_nan(None), kind)
-        return text if decimal == "." else text.str.replace(".", decimal, literal=True)
+        return cells.fill_nan(None) if math.isnan(column.sum()) else None
     if kind in (pl.String, pl.Categorical, pl.Enum):
-        return _inert(column.cast(pl.String))
+        return _inert(cells.cast(pl.String))
     if isinstance(kind, pl.Datetime):
-        return column.dt.to_string("%F %T%.f%:z" if kind.time_zone else "%F %T%.f")
+        return cells.dt.to_string("%F %T%.f%:z" if kind.time_zone else "%F %T%.f")
     if kind.is_nested() or kind in (pl.Duration, pl.Binary):
-        raise FileError(f"text cannot hold column {name!r}; use .parquet")
-    return column
+        raise FileError(f"text cannot hold column {column.name!r}; use .parquet")
+    return None
 
 
 def _inert(text: pl.Expr) -> pl.Expr:
@@ -139,7 +116,7 @@ def _inert(text: pl.Expr) -> pl.Expr:
     return pl.when(number).then(text).otherwise(text.str.replace(r"^\s*[=+@-]|^[\t\r]", "'${0}"))
 
 
-def _typed(frames: Iterator[pl.DataFrame], file: IO[bytes], suffix: str) -> None:
+def _write_columns(frames: Iterator[pl.DataFrame], file: IO[bytes], suffix: str) -> None:
     first = next(frames)
     failures: list[BaseException] = []
 
@@ -158,7 +135,7 @@ def _typed(frames: Iterator[pl.DataFrame], file: IO[bytes], suffix: str) -> None
         raise failures[0]
 
 
-def _array(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
+def _write_array(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
     """Only the numbers. The header comes first but needs their count, so they wait on disk."""
     rows = width = 0
     with tempfile.TemporaryFile() as body:
@@ -172,7 +149,7 @@ def _array(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
         shutil.copyfileobj(body, file)
 
 
-def _workbook(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
+def _write_workbook(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
     import xlsxwriter
 
     with tempfile.TemporaryDirectory(prefix="covary-") as folder:

@@ -23,7 +23,7 @@ _PIECE_CELLS = 1 << 15
 
 
 def accurate_form(table: Table, moments: Moments) -> Dense:
-    """The covariance, with divisor n, of the complete table that has these moments."""
+    """The covariance, with divisor n, of the table's complete rows, which have these moments."""
     cov = moments.cov()
     form, std = Dense.from_gram(cov), np.sqrt(cov.diagonal())
     resolution = data_resolution(table.epsilon, moments.mean, std)
@@ -63,12 +63,15 @@ def centred_root(table: Table, mean: Floats, offset: Floats | float = 0.0) -> Fl
     """A (d, k) root of the complete rows' scatter about mean + offset, by streaming QR."""
 
     def factor(block: Block) -> Floats:
-        rows = (block.values - mean) - offset
+        rows = block.values - mean
+        rows -= offset
         if block.weights is not None:
             rows *= np.sqrt(block.weights)[:, None]
         if (gappy := np.isnan(rows.sum(axis=1))).any():
             rows = rows[~gappy]
         size = max(_PIECE_CELLS // rows.shape[1], 8 * rows.shape[1])
+        if len(rows) <= size:
+            return _narrowed(rows.T)
         pieces = np.array_split(rows, len(rows) // size + 1)
         return _narrowed(np.hstack([_narrowed(piece.T) for piece in pieces]))
 
@@ -91,9 +94,9 @@ def _follows(table: Table, moments: Moments, form: Dense) -> bool:
             (block.cells.take(j).to_numpy() - origin[j]) - offset[j] for j in (sources, dependent)
         )
         squares = (actual - given @ coefficients.T) ** 2
-        if block.weights is None:
-            return np.asarray(squares.sum(axis=0))
-        return np.asarray(block.weights[block.weights > 0] @ squares[block.weights > 0])
+        if block.weights is not None:
+            squares = squares[block.weights > 0] * block.weights[block.weights > 0, None]
+        return np.asarray(np.nansum(squares, axis=0))
 
     spread = np.sqrt(table.reduce(squared_residuals) / moments.weight)
     return bool((spread <= form.resolution[dependent]).all())

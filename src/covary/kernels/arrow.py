@@ -58,7 +58,7 @@ class Chunks(Cells):
         chunks[0] = chunks[0].between(start - self._edges[first], chunks[0].rows)
         return chunks[0] if len(chunks) == 1 else Chunks(chunks)
 
-    def take(self, positions: Ints) -> Cells:
+    def take(self, positions: Ints | slice) -> Cells:
         return Chunks([chunk.take(positions) for chunk in self._chunks])
 
     def beside(self, other: Cells) -> Cells:

@@ -42,9 +42,13 @@ class Cells:
         """The rows start:stop."""
         return Cells(self._matrix[start:stop], self._picked)
 
-    def take(self, positions: Ints) -> "Cells":
+    def take(self, positions: Ints | slice) -> "Cells":
         """The columns at these positions."""
-        return Cells(self._matrix, positions if self._picked is None else self._picked[positions])
+        if self._picked is not None:
+            return Cells(self._matrix, self._picked[positions])
+        if isinstance(positions, slice):
+            return Cells(self._matrix[:, positions])
+        return Cells(self._matrix, positions)
 
     def beside(self, other: "Cells") -> "Cells":
         """These columns, and then the other's."""
@@ -98,8 +102,8 @@ class Columns(Cells):
         layout[:, MASK] += start * (layout[:, MASK] != 0)
         return Columns(layout, max(min(stop, self.rows) - start, 0), self._owner)
 
-    def take(self, positions: Ints) -> "Columns":
-        return Columns(self._layout.take(positions, axis=0), self.rows, self._owner)
+    def take(self, positions: Ints | slice) -> "Columns":
+        return Columns(np.ascontiguousarray(self._layout[positions]), self.rows, self._owner)
 
     def to_numpy(self) -> Floats:
         from covary.kernels.tiles import load_tile

@@ -14,9 +14,8 @@ from covary.typing import Floats, Ints, Name
 
 NO_TIME = np.iinfo(np.int64).min
 NOT_ASKED_FOR = np.empty(0, np.int64)
-WEIGHTS = "covary.weights"
-"""The column in which a derived table keeps its weights."""
 
+_WEIGHTS = "covary.weights"
 _DENSIFIED_CELLS = 1 << 20
 
 
@@ -97,6 +96,7 @@ class Schema:
     columns: tuple[Name, ...]
     label_columns: tuple[Name, ...] = ()
     time_column: Name | None = None
+    weight_column: Name | None = None
 
 
 class Batch(ABC):
@@ -190,15 +190,23 @@ class ArrayBatch(Batch):
         return np.array([position[name] for name in columns], dtype=np.int64)
 
 
-class WeightedBatch(ArrayBatch):
-    """An array whose rows' weights can be read as the column `WEIGHTS`."""
+def derived_batch(values: Floats, weights: Floats | None, columns: Sequence[Name]) -> Batch:
+    """Rows that covary computed, with their weights if they have any."""
+    if weights is None:
+        return ArrayBatch(values, columns)
+    return _WeightedBatch(values, columns, weights)
 
+
+class _WeightedBatch(ArrayBatch):
     def __init__(self, values: Floats, columns: Sequence[Name], weights: Floats) -> None:
         super().__init__(values, columns)
-        self._weights = ArrayBatch(weights[:, None], (WEIGHTS,))
+        self._weights = weights[:, None]
+
+    def schema(self) -> Schema:
+        return Schema(self.columns, weight_column=_WEIGHTS)
 
     def cells(self, columns: Sequence[Name]) -> Cells:
-        return self._weights.cells(columns) if columns == (WEIGHTS,) else super().cells(columns)
+        return Cells(self._weights) if columns == (_WEIGHTS,) else super().cells(columns)
 
 
 class RowBatch(ArrayBatch):

@@ -15,8 +15,9 @@ from numpy.typing import NDArray
 from covary.errors import DataError, MissingExtraError
 from covary.progress import track
 from covary.tables import sources
-from covary.tables.batches import WEIGHTS, ArrayBatch, Batch, Block, Schema, WeightedBatch
+from covary.tables.batches import Batch, Block, Schema, derived_batch
 from covary.tables.cutting import block_rows, evenly
+from covary.tables.results import Replacement
 from covary.tables.table import Overlap, Table
 from covary.threads import single_threaded_blas
 from covary.typing import FilePath, Floats, Ints, Name
@@ -131,13 +132,16 @@ class DaskTable(Table):
         if out is not None or not self.lazy:
             return super().rebuild(function, columns, out, overlap, changed)
 
+        names = self.columns if columns is None else tuple(columns)
+        replacement = Replacement(names, columns is None, changed)
+
         def rebuilt(batch: Batch, values: Floats) -> Any:
-            return self._with_values(batch, values, columns, changed, whole=False).concatenated([])
+            return replacement.applied(batch, values, whole=False).concatenated([])
 
         results = self._apply(function, overlap, _stacked, keep_empty=True)
         pairs = zip(self._parts.keys, results.keys, strict=True)
         parts = results.then(rebuilt, (map(TaskRef, pair) for pair in pairs))
-        like = rebuilt(self._empty, np.empty((0, len(columns or self.columns))))
+        like = rebuilt(self._empty, np.empty((0, len(names))))
         if self._divisions is None:
             return parts.array(self._lengths, like)
         from dask.dataframe import from_delayed
@@ -152,19 +156,16 @@ class DaskTable(Table):
     ) -> Table:
         def batch(results: Iterable[tuple[Floats, Any]]) -> Batch:
             values, weights = zip(*results, strict=True)
-            if weights[0] is None:
-                return ArrayBatch(_stacked(values), columns)
-            return WeightedBatch(_stacked(values), columns, _stacked(weights))
+            stacked = None if weights[0] is None else _stacked(weights)
+            return derived_batch(_stacked(values), stacked, columns)
 
         parts = self._apply(function, overlap, batch)
         if _on_cluster() or self.rows * len(columns) <= KEPT_CELLS:
             parts = Parts.of(dask.persist(*parts.delayed()))
-        shapes = parts.each(lambda part: [(part.rows, isinstance(part, WeightedBatch))])
+        shapes = parts.each(lambda part: [(part.rows, part.schema().weight_column)])
         lengths, weighted = zip(*shapes.merged(operator.add), strict=True)
         empty = batch([(np.empty((0, len(columns))), np.empty(0) if weighted[0] else None)])
-        table = DaskTable(_pulled(parts, Schema(tuple(columns))), parts, lengths, empty)
-        table._weight_column = WEIGHTS if weighted[0] else None
-        return table
+        return DaskTable(_pulled(parts, empty.schema()), parts, lengths, empty)
 
     def times(self) -> Ints | None:
         if self.time_column is None:
@@ -182,7 +183,9 @@ class DaskTable(Table):
         size = block_rows(self.rows, self.dim)
 
         def run(batch: Batch, start: int, *borders: Block) -> Any:
-            pieces = sorted([self.block_of(batch, start), *borders], key=lambda block: block.start)
+            pieces = sorted(
+                [self._selection.block_of(batch, start), *borders], key=lambda block: block.start
+            )
             whole = reduce(Block.followed_by, pieces)
             first = start - whole.start
             blocks = list(evenly(whole, first, first + batch.rows, size, overlap))
@@ -203,7 +206,7 @@ class DaskTable(Table):
         """The rows that partitions need from their neighbours, and which of them are whose."""
 
         def border(batch: Batch, start: int, low: int, high: int) -> Block:
-            return self.block_of(batch, start).between(max(low - start, 0), high - start)
+            return self._selection.block_of(batch, start).between(max(low - start, 0), high - start)
 
         edges, keys = self._edges, self._parts.keys
         calls: list[list[Any]] = []
@@ -221,7 +224,7 @@ class DaskTable(Table):
         return self._parts.then(border, calls), borders_of
 
     def _no_rows(self) -> Block:
-        return self.block_of(self._empty, 0)
+        return self._selection.block_of(self._empty, 0)
 
 
 def run_on(address: str, job: Callable[[], None], *, repeatable: bool) -> None:

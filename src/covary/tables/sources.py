@@ -120,7 +120,7 @@ class Spool:
         return file
 
 
-def kept(batches: Iterable[Batch], schema: Schema) -> Source:
+def kept(batches: Iterable[Batch]) -> Source:
     """Batches that covary made itself, computed now."""
     spool = Spool(batches, ours=True)
-    return Source(schema, lambda _: spool(), sum(batch.rows for batch in spool()))
+    return Source(next(spool()).schema(), lambda _: spool(), sum(batch.rows for batch in spool()))

@@ -61,13 +61,13 @@ def test_the_banded_solve_equals_dense_conditioning(rng, lags, dim, shape):
     series = Series(table, breaks, lags)
     counted = series.depth == lags
     variance = model.condition(series)
-    spread = series.band.covariance_sum(series.first, counted, lags, dim)
+    spread = series.gap_covariance(counted)
 
     precision, linear = np.zeros((len(series.cells),) * 2), np.zeros(len(series.cells))
     windows = [slice(row * dim, row * dim + size) for row in range(rows)]
     for window, depth in zip(windows, series.depth, strict=True):
         precision[window, window] += model.precisions[depth]
-        linear[window] += model.linear[depth]
+        linear[window] -= model.precisions[depth] @ model.mean
     cells = np.pad(table.ravel(), lags * dim)
     gaps, cov = np.isnan(cells), np.zeros_like(precision)
     cov[np.ix_(gaps, gaps)] = np.linalg.inv(precision[np.ix_(gaps, gaps)])

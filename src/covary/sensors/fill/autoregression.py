@@ -7,6 +7,8 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.linalg.lapack import dtrtri
 
+from covary.kernels.cells import Cells
+from covary.kernels.project import Projection
 from covary.sensors.fill.series import Series
 from covary.typing import Floats, Ints
 
@@ -15,9 +17,9 @@ LEAST_VARIANCE = 1e-9
 SAME_ROW_WEIGHT = 0.04
 """One-step errors add up over a long gap, so each row is also drawn weakly to the same-row fit."""
 HARMLESS_GROWTH = 1e-4
-"""For each row."""
+"""The share by which a model's forecasts may grow with each row."""
 TURBULENT_ROWS = 4
-"""On each side of a gap: the readings whose surprises tell how turbulent it is."""
+"""On each side of a gap: the rows whose surprises tell how turbulent it is."""
 CALM_CELLS = 4
 """Imaginary readings of ordinary size, which steady the turbulence where real ones are few."""
 
@@ -35,44 +37,35 @@ class Completion(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Autoregression:
-    """`filters[k] @ window + offsets[k]` is white noise, for a row of depth k.
+    """A model of windows w, each a row of d cells after its lags, about their `mean`.
 
-    Such a window w adds w'Pw/2 + b'w to minus the log density, with P `precisions[k]` and b
-    `linear[k]`. The filters are (lags + 1, d, window).
+    The (d, window) `whitener` turns w - mean into the row's own white noise. A row of depth k adds
+    (w - mean)' P (w - mean) / 2 to minus the log density, where P is `precisions[k]`.
     """
 
-    filters: Floats
-    offsets: Floats
+    mean: Floats
+    whitener: Floats
     precisions: Floats
-    linear: Floats
 
     @classmethod
     def from_moments(cls, mean: Floats, cov: Floats, dim: int) -> Self:
         """From the mean and covariance of a window."""
         lags = len(mean) // dim - 1
-        filters = np.zeros((lags + 1, dim, len(mean)))
-        for depth, matrix in enumerate(filters):
+        whiteners = np.zeros((lags + 1, dim, len(mean)))
+        for depth, whitener in enumerate(whiteners):
             size = (depth + 1) * dim
-            whitener, _ = dtrtri(np.linalg.cholesky(cov[-size:, -size:]), lower=True)
-            matrix[:, -size:] = whitener[-dim:]
+            whitener[:, -size:] = dtrtri(np.linalg.cholesky(cov[-size:, -size:]), True)[0][-dim:]
         if lags:
-            filters[-1] = _damped(filters[-1])
-        precisions = filters.transpose(0, 2, 1) @ filters
+            whiteners[-1] = _damped(whiteners[-1])
+        precisions = whiteners.transpose(0, 2, 1) @ whiteners
         if lags:
-            # Only what ties the columns together: a lone column is not drawn to its mean.
-            strengths, axes = np.linalg.eigh(precisions[0, -dim:, -dim:])
-            ties = axes * (strengths - 1).clip(0) @ axes.T
-            precisions[-1, -dim:, -dim:] += SAME_ROW_WEIGHT * ties
-        return cls(filters, -filters @ mean, precisions, -precisions @ mean)
-
-    @property
-    def lags(self) -> int:
-        return len(self.filters) - 1
+            precisions[-1, -dim:, -dim:] += SAME_ROW_WEIGHT * _ties(precisions[0, -dim:, -dim:])
+        return cls(mean, whiteners[-1], precisions)
 
     def complete(self, series: Series) -> Completion:
         variance = np.maximum(self.condition(series), LEAST_VARIANCE / 9)
-        turbulence = self._turbulence(series)
-        lone_precision = (self.filters[-1] ** 2).sum(axis=0).reshape(-1, series.dim).sum(axis=0)
+        turbulence = self._turbulence(series)[series.row]
+        lone_precision = (self.whitener**2).sum(axis=0).reshape(-1, series.dim).sum(axis=0)
         return Completion(
             mean=series.estimates,
             std=np.sqrt(variance * turbulence),
@@ -82,56 +75,60 @@ class Autoregression:
 
     def condition(self, series: Series) -> Floats:
         """Move the gaps to their expected values given every reading. Returns their variances."""
-        return series.band.condition(series.cells, *self._stencils(), series.dim)
+        stencils, offsets = self._stencils(series.lags, series.dim)
+        return series.band.condition(series.cells, stencils, offsets, series.dim)
 
-    def _stencils(self) -> tuple[Floats, Floats]:
-        """Each column's line of the whole series' precision, and its linear term.
+    def _stencils(self, lags: int, dim: int) -> tuple[Floats, Floats]:
+        """A cell's line of the whole series' precision, and its linear term.
 
-        They sum the windows that hold a row, and so go by its depth and its number of followers.
+        They sum the windows that hold the cell, so there is one for each depth of its row, each
+        number of later rows that look back on it, and each column.
         """
-        (kinds, dim, size), lags = self.filters.shape, self.lags
-        stencils = np.zeros((kinds, kinds, dim, size + lags * dim))
+        kinds, linear = lags + 1, -self.precisions @ self.mean
+        stencils = np.zeros((kinds, kinds, dim, (kinds + lags) * dim))
         offsets = np.zeros((kinds, kinds, dim))
         for later in range(kinds):
             depths = np.minimum(np.arange(kinds) + later, lags)
             own = slice((lags - later) * dim, (kinds - later) * dim)
-            window = slice(later * dim, later * dim + size)
+            window = slice(later * dim, (later + kinds) * dim)
             stencils[:, later:, :, window] += self.precisions[depths, None, own]
-            offsets[:, later:] += self.linear[depths, None, own]
+            offsets[:, later:] += linear[depths, None, own]
         return stencils.reshape(offsets.size, -1), offsets.ravel()
 
     def _turbulence(self, series: Series) -> Floats:
-        rows, reach = len(series.depth), TURBULENT_ROWS if self.lags else 0
-        known = series.observed > 0
-        near = _moving_sum(np.diff(series.first), reach) > 0
-        distance = np.zeros(rows)
-        for depth, (matrix, offset) in enumerate(zip(self.filters, self.offsets, strict=True)):
-            for chosen, windows in series.batches(near & known & (series.depth == depth)):
-                noise = windows @ matrix.T + offset
-                distance[chosen] = np.einsum("ij,ij->i", noise, noise)
-        ratio = CALM_CELLS + _moving_sum(distance, reach)
-        ratio /= CALM_CELLS + _moving_sum(series.observed, reach)
-        if self.lags and known.any():  # An outage is as rough as its two ends.
+        """For each row: the mean square of the noise in the readings around it."""
+        known, reach = series.observed > 0, TURBULENT_ROWS if series.lags else 0
+        counted = known & (series.depth == series.lags)
+        squares = Projection(self.whitener).squared_norms(Cells(series.windows), self.mean)
+        ratio = CALM_CELLS + _moving_sum(squares * counted, reach)
+        ratio /= CALM_CELLS + _moving_sum(series.observed * counted, reach)
+        if series.lags and known.any():  # An outage is as rough as its two ends.
             ratio[~known] = np.interp(np.flatnonzero(~known), np.flatnonzero(known), ratio[known])
-        return np.asarray(ratio[series.row])
+        return ratio
 
 
 def _moving_sum(values: Floats | Ints, reach: int) -> Floats:
     return np.convolve(values, np.ones(2 * reach + 1))[reach : reach + len(values)]
 
 
-def _damped(matrix: Floats) -> Floats:
-    """The filter, changed if need be so that it cannot explode, as one from few rows may."""
-    dim, size = matrix.shape
-    power = np.eye(size - dim, k=dim)
-    power[-dim:] = -dtrtri(matrix[:, -dim:], lower=True)[0] @ matrix[:, :-dim]
+def _ties(precision: Floats) -> Floats:
+    """The part that ties columns together, and so does not draw a lone one to its mean."""
+    strengths, axes = np.linalg.eigh(precision)
+    return np.asarray(axes * np.maximum(strengths - 1, 0) @ axes.T)
+
+
+def _damped(whitener: Floats) -> Floats:
+    """The same, changed if need be so that it cannot explode, as one from few rows may."""
+    dim, size = whitener.shape
+    power = np.eye(size - dim, k=dim)  # Of the matrix that steps the lags on by one row.
+    power[-dim:] = -dtrtri(whitener[:, -dim:], True)[0] @ whitener[:, :-dim]
     log_radius = 0.0  # By Gelfand's formula, which is quicker than eigenvalues.
     for squarings in range(20):
         norm = np.linalg.norm(power) + 1e-300
         log_radius += math.log(norm) / 2**squarings
         if log_radius <= HARMLESS_GROWTH:  # It is an upper bound, which only falls.
-            return matrix
+            return whitener
         power /= norm
         power = power @ power
     ages = np.arange(size)[::-1] // dim
-    return np.asarray(matrix * np.exp(-ages * log_radius))
+    return np.asarray(whitener * np.exp(-ages * log_radius))

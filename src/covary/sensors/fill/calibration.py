@@ -114,8 +114,9 @@ def _factors(trial: Trial, scores: Floats, fold: Ints, dim: int) -> tuple[list[F
     for trait in traits:
         classes, squares = _Classes(trait, count, fold), np.square(scores)
         squares = np.minimum(squares, LARGEST_SQUARE * typical**2, out=squares)
-        sums = classes.sums(squares) / squares.mean()
-        table = np.sqrt((sums + prior_cells) / (classes.sums() + prior_cells))
+        sums, counts = classes.sums(squares), classes.sums()
+        overall = (sums.sum(axis=0) + typical**2) / (counts.sum(axis=0) + 1)
+        table = np.sqrt((sums / overall + prior_cells) / (counts + prior_cells))
         factors.append(table[:, -1])
         scores = scores / classes.for_each_cell(table)
     return factors, scores

@@ -24,6 +24,8 @@ from covary.typing import Bools, Floats, Ints
 
 SETTLING_ROWS = 128
 """After this many rows of readings, what lies beyond them no longer changes a fill."""
+FEWEST_THREADED_CELLS = 1 << 14
+"""With fewer, threads would spend their time waiting for the interpreter."""
 CHUNK_LOAD = 1 << 21
 """The solver's memory goes with the squares of the rows' gap counts. This bounds their sum."""
 
@@ -54,7 +56,8 @@ class Group:
         masks = hidings(np.isnan(sample.values), tested, design.lags > 0, trials)
         jobs = (partial(Trial.run, sample, design, hidden) for hidden in masks)
         first = partial(_learn_from_all, sample, design, ends)
-        learnt, *outcomes = thread_map(operator.call, chain([first], jobs))
+        run = thread_map if sample.values.size >= FEWEST_THREADED_CELLS else map
+        learnt, *outcomes = run(operator.call, chain([first], jobs))
         model, series, guesses, long_gaps = learnt
         calibration, tallies = Calibration.fit(Trial.joined(outcomes), sample.dim)
         group = cls(model, calibration, long_gaps, tallies)

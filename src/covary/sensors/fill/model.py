@@ -64,7 +64,7 @@ class Model:
 
     @classmethod
     def learn(cls, readings: Readings, design: Design) -> tuple[Self, Series]:
-        """Also returns what `series` would."""
+        """Also returns the readings' `series`."""
         cycles = learn_cycles(readings, design.periods)
         series = _series(readings, cycles, design.lags)
         return cls(design, cycles, learn(series)), series

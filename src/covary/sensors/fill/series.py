@@ -1,16 +1,15 @@
 """Rows with gaps, laid out for an autoregression."""
 
-from collections.abc import Iterator
 from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from covary.kernels.band import Band
+from covary.kernels.cells import Cells
 from covary.kernels.lines import interpolate
+from covary.kernels.moments import centred_sums
 from covary.typing import Bools, Floats, Ints
-
-BATCH_ROWS = 512
 
 
 class Lines(NamedTuple):
@@ -53,7 +52,7 @@ class Series:
         self.values, self.breaks, self.lags, self.dim = values, breaks, lags, dim
         self.cells = np.concatenate([np.zeros(lags * dim), values.ravel(), np.zeros(lags * dim)])
         self.filled = self.cells.reshape(-1, dim)[lags : lags + rows]
-        self.windows = sliding_window_view(self.cells, (lags + 1) * dim)[::dim]
+        self.windows = sliding_window_view(self.cells, (lags + 1) * dim)[: rows * dim : dim]
         self.unbroken = rows_since(breaks)
         self.depth = np.minimum(self.unbroken, lags)
 
@@ -91,21 +90,14 @@ class Series:
         """For each column, in the chosen rows."""
         return np.bincount(self.column, chosen[self.row], self.dim).astype(float)
 
-    def moments(self, chosen: Bools) -> tuple[Floats, Floats]:
-        """The mean and covariance of the chosen windows."""
-        size, count = self.windows.shape[1], np.count_nonzero(chosen)
-        total, square = np.zeros(size), np.zeros((size, size))
-        for _, windows in self.batches(chosen):
-            total += np.ones(len(windows)) @ windows
-            square += windows.T @ windows
-        return total / count, (square - np.outer(total, total / count)) / count
+    def gap_covariance(self, chosen: Bools) -> Floats:
+        """Summed over the chosen windows, under the model that last conditioned the gaps."""
+        return self.band.covariance_sum(self.first, chosen, self.lags, self.dim)
 
-    def batches(self, chosen: Bools) -> Iterator[tuple[Ints, Floats]]:
-        """The positions and windows of the chosen rows, a cacheful at a time."""
-        rows = np.flatnonzero(chosen)
-        for start in range(0, len(rows), BATCH_ROWS):
-            batch = rows[start : start + BATCH_ROWS]
-            yield batch, self.windows[batch]
+    def moments(self, chosen: Bools, gap_covariance: Floats) -> tuple[Floats, Floats]:
+        """The expected mean and covariance of the chosen windows."""
+        sums = centred_sums(Cells(self.windows), chosen.astype(float))
+        return sums.origin + sums.offset, (sums.scatter + gap_covariance) / sums.weight
 
 
 def rows_since(breaks: Bools) -> Ints:

@@ -63,7 +63,7 @@ class Survey:
         position = row + (block.start - block.own.start)
         clock = clock_of(block.times[row], position)
         return cls(
-            gaps=np.count_nonzero(missing[:, block.own], axis=1),
+            gaps=_counts(missing[:, block.own]),
             low=low,
             high=high,
             peak=block.start + (own == high[:, None]).argmax(axis=1),
@@ -83,11 +83,17 @@ class Survey:
 
 def _beside_long_gaps(missing: Bools, length: int, own: slice) -> tuple[Ints, Ints]:
     """The columns and rows of the own readings that touch a long gap. `missing` is (d, n)."""
-    column, row = np.divmod(gap_edges(missing), missing.shape[1] + 1)
+    gappy = np.flatnonzero(_counts(missing) >= length)
+    column, row = np.divmod(gap_edges(missing[gappy]), missing.shape[1] + 1)
     long = (row[1::2] - row[::2] >= length).repeat(2)
     row[::2] -= 1
     kept = long & (row >= own.start) & (row < own.stop)
-    return column[kept], row[kept]
+    return gappy[column[kept]], row[kept]
+
+
+def _counts(missing: Bools) -> Ints:
+    """Along each line. NumPy counts a whole array several times faster than along an axis."""
+    return np.fromiter(map(np.count_nonzero, missing), np.int64, len(missing))
 
 
 def gap_edges(missing: Bools) -> Ints:

@@ -91,3 +91,23 @@ def test_a_drift_over_most_of_a_table_does_not_hide_but_a_shared_trend_is_no_fau
     assert not found(Monitor.fit(shared, robust=True).check(shared))
     values[:, 3] -= 4 * ramp
     assert set(found(Monitor.fit(values, robust=True).check(values))) == {("drift", (3,))}
+
+
+@pytest.mark.parametrize("spell", [range(700), range(500, 1300), range(1200, 2000)])
+def test_a_bias_over_two_fifths_of_a_table_does_not_hide_but_a_mode_is_no_fault(rng, spell):
+    values = 0.8 * slow_noise(rng, 2000, 1) + 0.6 * slow_noise(rng, 2000, 6)
+    inside = np.isin(np.arange(2000), spell)
+    mode, biased = values + 5 * inside[:, None], values + 5 * np.outer(inside, np.eye(6)[1])
+    assert Monitor.fit(mode, robust=True).check(mode).alarm.mean() < 0.03
+    result = Monitor.fit(biased, robust=True).check(biased)
+    assert result.alarm[inside].mean() > 0.95
+    assert result.alarm[~inside].mean() < 0.03
+    assert found(result) == [("drift", (1,))]
+
+
+def test_slow_columns_learnt_from_few_rows_seldom_drift(rng):
+    """300 rows hold about one swing of such a column, so later ones often go further."""
+    drifting = 0
+    for values in np.split(slow_noise(rng, 2000, 40, memory=0.995)[1000:], 8, axis=1):
+        drifting += len(set(found(Monitor.fit(values[:300]).check(values[300:]))))
+    assert drifting < 40 / 4

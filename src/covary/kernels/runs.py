@@ -5,7 +5,7 @@ The state is kept in plain arrays, so that a later call goes on where an earlier
 
 import numpy as np
 
-from covary.kernels.jit import inlined, kernel, signed
+from covary.kernels.jit import helper, inlined, kernel, signed
 from covary.typing import Floats, Ints
 
 ROWS, START_ROW, START, END_ROW, END, RUN_FIELDS = range(6)
@@ -38,7 +38,8 @@ def follow_columns(
     value is infinite. `moves` gets 1 where a constant has moved, NaN for an empty row, and else 0.
     A sensor that is frozen within its usual range says nothing, so its value is made a gap.
     """
-    count, frozen, vanished, moved = 0, signed(FROZEN), signed(VANISHED), signed(MOVED)
+    count, finite = signed(0), True
+    frozen, vanished, moved = signed(FROZEN), signed(VANISHED), signed(MOVED)
     for i in range(len(values)):
         position, time, seen, move = positions[i], times[i], False, 0.0
         for j in range(values.shape[1]):
@@ -46,17 +47,18 @@ def follow_columns(
             if value != value:
                 _extend(runs, vanished, j, position, time)
                 continue
-            if abs(value) == np.inf:
-                return -1
-            seen = True
-            if runs[vanished, j, ROWS]:
-                count = _end(runs, vanished, j, vanished_after[j], ended, count)
+            seen, finite = True, finite & (abs(value) < np.inf)
+            if runs[vanished, j, ROWS] >= vanished_after[j]:
+                count = _report(runs, vanished, j, ended, count)
+            runs[vanished, j, ROWS] = 0
 
             pinned = (held[frozen, j] == low[j]) | (held[frozen, j] == high[j])
-            patience = pinned_after[j] if pinned else frozen_after[j]
+            long = runs[frozen, j, ROWS] >= (pinned_after[j] if pinned else frozen_after[j])
             if value != held[frozen, j]:
-                count, held[frozen, j] = _end(runs, frozen, j, patience, ended, count), value
-            elif runs[frozen, j, ROWS] >= patience and low[j] <= value <= high[j]:
+                if long:
+                    count = _report(runs, frozen, j, ended, count)
+                runs[frozen, j, ROWS], held[frozen, j] = 0, value
+            elif long and low[j] <= value <= high[j]:
                 values[i, j] = np.nan
             _extend(runs, frozen, j, position, time)
 
@@ -66,7 +68,7 @@ def follow_columns(
                 _extend(runs, moved, j, position, time)
                 move = 1.0
         moves[i] = move if seen else np.nan
-    return count
+    return count if finite else -1
 
 
 @inlined
@@ -77,13 +79,10 @@ def _extend(runs: Ints, kind: int, j: int, position: int, time: int) -> None:
     runs[kind, j, ROWS] += 1
 
 
-@inlined
-def _end(runs: Ints, kind: int, j: int, shortest: int, ended: Ints, count: int) -> int:
-    """End a run, adding it to `ended` if it is long enough. Returns the new count of those."""
-    if runs[kind, j, ROWS] >= shortest:
-        ended[count, 0], ended[count, 1] = kind, j
-        for field in range(RUN_FIELDS):
-            ended[count, 2 + field] = runs[kind, j, field]
-        count += 1
-    runs[kind, j, ROWS] = 0
-    return count
+@helper
+def _report(runs: Ints, kind: int, j: int, ended: Ints, count: int) -> int:
+    """Add a run to the `count` that are in `ended`. Returns the new count."""
+    ended[count, 0], ended[count, 1] = kind, j
+    for field in range(RUN_FIELDS):
+        ended[count, 2 + field] = runs[kind, j, field]
+    return count + 1

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 from plotly.graph_objects import Figure
@@ -10,10 +11,13 @@ from plotly.graph_objects import Figure
 from covary.plot import style
 from covary.plot.arrangement import arrange
 from covary.plot.style import Trace, figure, text
-from covary.typing import Floats, Ints
+from covary.typing import Floats, Ints, Name
 
 if TYPE_CHECKING:
     from covary.gaussian import Gaussian
+
+Link: TypeAlias = tuple[Name, Name, float]
+"""Two columns and their partial correlation."""
 
 MOST_LINKS = 250
 MOST_DOTS = 80
@@ -37,15 +41,20 @@ def network(gaussian: Gaussian, weakest: float = 0.0) -> Figure:
     its strongest links, and the names that there is room for; the rest appear on hovering.
     """
     edges = gaussian.edges(weakest)
-    shown = edges.head(MOST_LINKS)
-    while len({*shown["a"], *shown["b"]}) > MOST_DOTS:
-        shown = shown.head(-5)
-    ends = [str(name) for pair in shown.select("a", "b").rows() for name in pair]
+    return network_of(edges.head(MOST_LINKS).rows(), gaussian.columns, len(edges))
+
+
+def network_of(links: Sequence[Link], columns: Sequence[Name], total: int | None = None) -> Figure:
+    """The network of `links`, strongest first. They may be only the first of a `total`."""
+    shown, total = links[:MOST_LINKS], total or len(links)
+    while len({name for link in shown for name in link[:2]}) > MOST_DOTS:
+        shown = shown[:-5]
+    ends = [str(name) for link in shown for name in link[:2]]
     linked = dict.fromkeys(ends)
-    lone = [str(name) for name in gaussian.columns if str(name) not in linked]
+    lone = [str(name) for name in columns if str(name) not in linked]
     names = [*linked, *lone] if len(lone) <= MOST_LONE_COLUMNS else [*linked]
     pairs = np.array([names.index(name) for name in ends], dtype=np.int64).reshape(-1, 2)
-    weights = shown["partial_corr"].to_numpy()
+    weights = np.array([strength for _, _, strength in shown])
 
     height = min(90 + 6 * len(names) + 14 * len(linked), 570)
     lengths = 1.5 - 0.7 * np.sqrt(np.abs(weights))  # Stronger links are drawn shorter.
@@ -62,10 +71,10 @@ def network(gaussian: Gaussian, weakest: float = 0.0) -> Figure:
         "hoverinfo": "text",
     }
     notes = []
-    if len(shown) < len(edges):
-        notes.append(f"the strongest {len(shown)} of {len(edges):,} links")
-    if len(names) < gaussian.dim:
-        notes.append(f"{len(names):,} of {gaussian.dim:,} columns")
+    if len(shown) < total:
+        notes.append(f"the strongest {len(shown)} of {total:,} links")
+    if len(names) < len(columns):
+        notes.append(f"{len(names):,} of {len(columns):,} columns")
     return figure(
         [*_links(places[pairs], weights), middles, _dots(names, places, pairs)],
         height + 110,

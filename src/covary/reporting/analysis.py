@@ -1,10 +1,11 @@
 """Everything that is worked out about a table before its page is written."""
 
 import re
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -12,11 +13,11 @@ from covary.errors import DataError
 from covary.estimate.lasso import moments_of
 from covary.moments import Moments
 from covary.reporting.clock import Clock
-from covary.reporting.survey import Survey, survey
-from covary.sensors.monitor import SPAN, Check, Event, Finding, Monitor
+from covary.reporting.survey import Survey, rows_at, survey
+from covary.sensors.monitor import SPAN, Check, Episode, Event, Finding, Monitor
 from covary.sensors.timeline import during
 from covary.tables import Table, as_table, rows_for
-from covary.typing import Data, Floats
+from covary.typing import Data, Floats, Ints
 
 # False alarms are brief and stay near the limit. An event that is either of these stands out.
 CLEAR_SEVERITY = 2
@@ -27,6 +28,13 @@ MOST_LISTED = 200
 
 _FEWEST_SHIFTED = 4
 _FEWEST_FEATURED, _MOST_FEATURED = 3, 6
+
+
+class Fault(NamedTuple):
+    """The findings of one kind about the same sensors, longest first."""
+
+    longest: Finding
+    spells: list[Finding]
 
 
 @dataclass(frozen=True)
@@ -88,27 +96,45 @@ class Analysis:
 
     @cached_property
     def shifts(self) -> dict[Event, list[Finding]]:
-        """The events during which several sensors began to drift, with those drifts. It is then
-        the process that has moved, and not each sensor that is at fault.
+        """The events during which several sensors began to drift, with the drifts and freezes that
+        began then. It is the process that has moved, and not each sensor that is at fault.
         """
-        drifts = [finding for finding in self.result.finding_list if finding.kind == "drift"]
-        starts = np.array([self.clock.span(drift)[0] for drift in drifts])
+        findings = [each for each in self.result.finding_list if each.kind in ("drift", "frozen")]
+        starts = np.array([self.clock.span(finding)[0] for finding in findings])
         shifts = {}
         for event in self.clear_events:
             first, last = self.clock.span(event)
-            during = [drifts[k] for k in np.flatnonzero((first - SPAN < starts) & (starts <= last))]
-            if len({drift.sensors for drift in during}) >= _FEWEST_SHIFTED:
-                shifts[event] = during
+            begun = [
+                findings[k] for k in np.flatnonzero((first - SPAN < starts) & (starts <= last))
+            ]
+            if len({each.sensors for each in begun if each.kind == "drift"}) >= _FEWEST_SHIFTED:
+                shifts[event] = begun
         return shifts
 
     @cached_property
-    def faults(self) -> list[Finding]:
+    def faults(self) -> list[Fault]:
         """Frozen, drifting and vanished sensors: the longest of each kind, then by length."""
-        shifted = {drift for drifts in self.shifts.values() for drift in drifts}
-        faults = [f for f in self.result.finding_list if f.kind != "duplicate" and f not in shifted]
-        faults.sort(key=lambda fault: -np.ptp(self.clock.span(fault)))
-        longest = {fault.kind: fault for fault in reversed(faults)}
-        return sorted(faults, key=lambda fault: fault is not longest[fault.kind])
+        shifted = {finding for findings in self.shifts.values() for finding in findings}
+        spells = defaultdict(list)
+        for finding in sorted(self.result.finding_list, key=lambda f: -np.ptp(self.clock.span(f))):
+            if finding.kind != "duplicate" and finding not in shifted:
+                spells[finding.kind, finding.sensors].append(finding)
+        faults = [Fault(findings[0], findings) for findings in spells.values()]
+        leaders = {fault.longest.kind: fault for fault in reversed(faults)}
+        return sorted(faults, key=lambda fault: fault is not leaders[fault.longest.kind])
+
+    @property
+    def featured_faults(self) -> list[Fault]:
+        return self.faults[:_FEWEST_FEATURED]
+
+    @cached_property
+    def surroundings(self) -> dict[Episode, tuple[Ints, Floats]]:
+        """For each featured event and fault, the turns to draw and their readings, in one pass."""
+        episodes = [*self.featured_events, *(fault.longest for fault in self.featured_faults)]
+        turns = [self.clock.around(episode) for episode in episodes]
+        readings = rows_at(self.table, self.clock.rows(np.concatenate(turns)))
+        parts = np.split(readings, np.cumsum([len(each) for each in turns])[:-1])
+        return dict(zip(episodes, zip(turns, parts, strict=True), strict=True))
 
 
 def is_period(normal: Data) -> bool:

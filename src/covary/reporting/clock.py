@@ -6,14 +6,16 @@ import numpy as np
 
 from covary.plot.places import Places
 from covary.reporting.wording import counted, duration
-from covary.sensors.monitor import Episode
-from covary.sensors.timeline import sampling_step
+from covary.sensors.monitor import Episode, Event
+from covary.sensors.timeline import carried_forward, sampling_step, time_order
 from covary.tables import Table
 from covary.tables.batches import NO_TIME
 from covary.typing import Ints
 
 _DAY, _MINUTE = 86_400_000_000, 60_000_000
 _PAUSE_STEPS = 3
+_MOST_TURNS_AROUND = 300
+_LEAST_MARGIN_ROWS = 24
 
 
 class Clock:
@@ -37,11 +39,10 @@ class Clock:
     def _set_times(self, times: Ints) -> None:
         undated = times == NO_TIME
         if undated.any():
-            dated_rows = np.where(undated, undated.argmin(), np.arange(len(times)))
-            times = times[np.maximum.accumulate(dated_rows)]
+            times = carried_forward(times)
             self.remarks.append(f"Rows without a time ({undated.sum():,}) follow the row before.")
-        if (times[1:] < times[:-1]).any():
-            self._rows = np.argsort(times, kind="stable")
+        self._rows = time_order(times)
+        if self._rows is not None:
             self._turns = np.argsort(self._rows)
             times = times[self._rows]
             self.remarks.append("The rows are not in time order, but are shown in it.")
@@ -69,6 +70,15 @@ class Clock:
     def span(self, episode: Episode) -> Ints:
         """The first and last turn of an event or finding."""
         return np.sort(self.turns(np.array([episode.start_row, episode.end_row])))
+
+    def around(self, episode: Episode) -> Ints:
+        """Turns spread over an episode and some time either side. An event's peak is among them."""
+        first, last = self.span(episode)
+        margin = max(_LEAST_MARGIN_ROWS, (last - first) // 2)
+        low, high = max(first - margin, 0), min(last + margin, len(self.places) - 1)
+        turns = np.linspace(low, high, _MOST_TURNS_AROUND).round().astype(np.int64)
+        peak = self.turn(episode.peak_row) if isinstance(episode, Event) else first
+        return np.union1d(turns, [peak])
 
     def moment(self, turn: int) -> str:
         """'6 Mar 2026 14:20', or 'row 5'."""

@@ -1,44 +1,28 @@
 """Observed against expected, around the events and findings that get a figure."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from plotly.graph_objects import Figure
 
-from covary.plot.series import Panel, Peak, comparison
+from covary.plot import series
+from covary.plot.series import Panel, Peak
 from covary.reporting.analysis import Analysis
-from covary.reporting.clock import Clock
-from covary.reporting.survey import rows_at
 from covary.reporting.wording import named
 from covary.sensors.monitor import Episode, Event, Finding
-from covary.typing import Floats, Ints
+from covary.typing import Floats
 
 _MOST_PANELS = 3
-_MOST_POINTS = 300
-_LEAST_MARGIN_ROWS = 24
 
 
-def comparisons(analysis: Analysis, episodes: Sequence[Episode]) -> list[Figure]:
-    """A figure of each episode's sensors, with some time either side, all from one pass."""
-    windows = [_window(analysis.clock, episode) for episode in episodes]
-    rows = rows_at(analysis.table, analysis.clock.rows(np.concatenate(windows)))
-    readings = np.split(rows, np.cumsum([len(window) for window in windows])[:-1])
-    return [_figure(analysis, *each) for each in zip(episodes, windows, readings, strict=True)]
+def peak_readings(analysis: Analysis, event: Event) -> Floats:
+    turns, readings = analysis.surroundings[event]
+    return np.asarray(readings[np.searchsorted(turns, analysis.clock.turn(event.peak_row))])
 
 
-def _window(clock: Clock, episode: Episode) -> Ints:
-    """The turns to draw. An event's peak is always among them."""
-    first, last = clock.span(episode)
-    margin = max(_LEAST_MARGIN_ROWS, (last - first) // 2)
-    low, high = max(first - margin, 0), min(last + margin, len(clock.places) - 1)
-    turns = np.linspace(low, high, _MOST_POINTS).round().astype(np.int64)
-    return np.union1d(
-        turns, [clock.turn(episode.peak_row) if isinstance(episode, Event) else first]
-    )
-
-
-def _figure(analysis: Analysis, episode: Episode, turns: Ints, readings: Floats) -> Figure:
-    """An event that blames no sensor shows those that were furthest from their medians."""
+def comparison(analysis: Analysis, episode: Episode) -> Figure:
+    """A figure of a featured episode's sensors, with some time either side. An event that blames
+    no sensor shows those that were furthest from their medians.
+    """
+    turns, readings = analysis.surroundings[episode]
     clock, usual, names = analysis.clock, analysis.usual, analysis.table.columns
     span, peak = clock.span(episode), None
     if isinstance(episode, Event):
@@ -60,7 +44,7 @@ def _figure(analysis: Analysis, episode: Episode, turns: Ints, readings: Floats)
         Panel(named(names[column]), readings[:, column], values[:, order])
         for order, column in enumerate(columns)
     ]
-    return comparison(clock.places[turns], panels, reference, clock.places[span], peak)
+    return series.comparison(clock.places[turns], panels, reference, clock.places[span], peak)
 
 
 def _followed(observed: Floats, expected: Floats, median: float) -> bool:

@@ -17,7 +17,14 @@ from covary.sensors.monitor import Check, Monitor
 from covary.tables import as_table
 from covary.typing import Data, FilePath
 
-_LEADING_TOPICS = ("Few rows", "Worst event", "Next worst", "All events", "Events")
+_LEADING_TOPICS = (
+    "Few rows",
+    "Which is normal",
+    "Worst event",
+    "Next worst",
+    "All events",
+    "Events",
+)
 """These lead the verdict. The rest follow in the order of their sections."""
 
 

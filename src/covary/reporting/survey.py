@@ -1,5 +1,6 @@
 """One pass that describes each column: its range, its gaps, and a sample for the quantiles."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -65,6 +66,7 @@ class _Tally(NamedTuple):
     empty_rows: int
     lowest: Floats
     highest: Floats
+    sample: list[Floats]
 
     def merged(self, other: "_Tally") -> "_Tally":
         return _Tally(
@@ -73,6 +75,7 @@ class _Tally(NamedTuple):
             self.empty_rows + other.empty_rows,
             np.fmin(self.lowest, other.lowest),
             np.fmax(self.highest, other.highest),
+            self.sample + other.sample,
         )
 
 
@@ -82,28 +85,26 @@ def survey(table: Table, clock: Clock) -> Survey:
     period_of_turn = np.rint(along * (periods - 1)).astype(np.uint8)
     period_of_row = period_of_turn[clock.turns(np.arange(table.rows))]
 
+    size = min(table.rows, SAMPLE_CELLS // table.dim)
+    # Evenly spaced rows could keep time with a daily cycle.
+    sampled = np.sort(np.random.default_rng(0).choice(table.rows, size, replace=False))
+
     def tally(block: Block) -> _Tally:
-        absent = np.isnan(block.values)
-        period = period_of_row[block.start : block.start + len(absent)]
-        rows, columns = np.nonzero(absent)
-        gaps = np.zeros((periods, table.dim), np.int64)
-        np.add.at(gaps, (period[rows], columns), 1)
+        columns = block.values.T
+        period = period_of_row[block.start : block.start + block.cells.rows]
+        column, row = np.divmod(np.flatnonzero(np.isnan(columns)), max(len(period), 1))
+        gaps = np.bincount(column + table.dim * period[row].astype(int), None, periods * table.dim)
         return _Tally(
             np.bincount(period, minlength=periods),
-            gaps,
-            int(absent.all(axis=1).sum()),
-            np.fmin.reduce(block.values, initial=np.nan),
-            np.fmax.reduce(block.values, initial=np.nan),
+            gaps.reshape(periods, table.dim),
+            np.count_nonzero(np.bincount(row) == table.dim),
+            np.fmin.reduce(columns, axis=1, initial=np.nan),
+            np.fmax.reduce(columns, axis=1, initial=np.nan),
+            [_picked(block, sampled)],
         )
 
     total = table.reduce(tally, _Tally.merged)
-    size = min(table.rows, SAMPLE_CELLS // table.dim)
-    # Evenly spaced rows could keep time with a daily cycle.
-    sample = rows_at(table, np.random.default_rng(0).choice(table.rows, size, replace=False))
-    quantiles = np.full((len(QUANTILES), table.dim), np.nan)
-    seen = ~np.isnan(sample).all(axis=0)
-    if seen.any():
-        quantiles[:, seen] = np.nanquantile(sample[:, seen], QUANTILES, axis=0)
+    sample = np.concatenate(total.sample)
     return Survey(
         columns=table.columns,
         gaps=total.gaps.sum(axis=0),
@@ -111,7 +112,7 @@ def survey(table: Table, clock: Clock) -> Survey:
         lowest=total.lowest,
         highest=total.highest,
         sample=sample,
-        quantiles=quantiles,
+        quantiles=_quantiles(sample, QUANTILES),
         missing=total.gaps / np.where(total.rows > 0, total.rows, np.nan)[:, None],
     )
 
@@ -119,9 +120,24 @@ def survey(table: Table, clock: Clock) -> Survey:
 def rows_at(table: Table, rows: Ints) -> Floats:
     """The values of these rows, in this order, from one pass."""
     wanted, back = np.unique(rows, return_inverse=True)
+    return np.asarray(np.concatenate(list(table.map(lambda block: _picked(block, wanted))))[back])
 
-    def pick(block: Block) -> Floats:
-        first, last = np.searchsorted(wanted, [block.start, block.start + len(block.values)])
-        return block.values[wanted[first:last] - block.start]
 
-    return np.asarray(np.concatenate(list(table.map(pick)))[back])
+def _picked(block: Block, wanted: Ints) -> Floats:
+    """The values of those of the `wanted` rows, which are sorted, that lie in this block."""
+    first, last = np.searchsorted(wanted, [block.start, block.start + block.cells.rows])
+    if first == last:
+        return np.empty((0, block.cells.dim))
+    return block.values[wanted[first:last] - block.start]
+
+
+def _quantiles(values: Floats, shares: Sequence[float]) -> Floats:
+    """Like `np.nanquantile` down the columns, which is many times slower where there are gaps."""
+    ordered = np.array(values.T, order="C")
+    ordered.sort()
+    places = np.outer(shares, np.maximum(np.count_nonzero(ordered == ordered, axis=1) - 1, 0))
+    below, above = (
+        ordered[np.arange(len(ordered)), rounded(places).astype(int)]
+        for rounded in (np.floor, np.ceil)
+    )
+    return np.asarray(below + (above - below) * (places % 1))

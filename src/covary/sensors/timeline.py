@@ -46,12 +46,16 @@ def breaks(times: Ints, step: int) -> Bools:
     return broken
 
 
+def carried_forward(times: Ints) -> Ints:
+    """A row with no time gets that of the row before, or at the start the first that is known."""
+    if not (undated := times == NO_TIME).any():
+        return times
+    return times[np.maximum.accumulate(np.where(undated, undated.argmin(), np.arange(len(times))))]
+
+
 def time_order(times: Ints) -> Ints | None:
-    """The stable order by time, or None if the rows are in it. A row with no time stays behind
-    the one before it.
-    """
-    latest = np.maximum.accumulate(np.where(times == NO_TIME, 0, np.arange(len(times))))
-    times = times[latest]
+    """The stable order by time, or None if the rows are in it."""
+    times = carried_forward(times)
     return None if (times[1:] >= times[:-1]).all() else np.argsort(times, kind="stable")
 
 

@@ -6,14 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from covary.reporting.analysis import CLEAR_ROWS, CLEAR_SEVERITY, MOST_LISTED, Analysis
-from covary.reporting.evidence import comparisons
+from covary.reporting.evidence import comparison, peak_readings
 from covary.reporting.page import Caption, Card, Folded, Grid, Section
-from covary.reporting.survey import Survey, rows_at
+from covary.reporting.survey import Survey
 from covary.reporting.wording import counted, joined, multiple, named, names, percent, sentences
 from covary.sensors.monitor import Event
 from covary.typing import Floats
 
 _MOST_READINGS = 9
+_LONG_OPENING = 0.1  # Of the rows.
 _KEY = (
     "Dotted lines are what the other sensors imply at each moment. A red mark joins the reading at "
     "the peak to the value expected there, which also allows for the rows just before. Where no "
@@ -35,29 +36,30 @@ def section(analysis: Analysis) -> Section:
         found.add(found.verdict["Events"])
         return found
 
-    peaks = rows_at(analysis.table, np.array([event.peak_row for event in featured]))
-    figures = comparisons(analysis, featured) if analysis.monitor.serial else None
+    serial = analysis.monitor.serial
     found.add(
         f"An event is a run of rows over the limit. It stands out if it reaches {CLEAR_SEVERITY} "
         f"times the limit, or lasts {CLEAR_ROWS} rows. {_tally(analysis)}"
     )
-    for order, (event, peak) in enumerate(zip(featured, peaks, strict=True)):
+    for order, event in enumerate(featured):
+        peak = peak_readings(analysis, event)
         account = _account(analysis.usual, event, peak)
         shift = event in analysis.shifts and _shift(analysis, event, peak)
         where = "At the peak" if event.rows > 1 else "Here"
         text = sentences(f"{where}, {account}.", _strength(event), shift)
-        evidence = figures[order] if figures else _table(analysis.usual, event, peak)
+        evidence = comparison(analysis, event) if serial else _table(analysis.usual, event, peak)
         found.add(Card(str(order + 1), _heading(event), _when(analysis, event), text, evidence))
         if order == 0:
             found.verdict["Worst event"] = sentences(_brief(analysis, event, account), shift)
         elif order == 1 < len(analysis.clear_events):
             found.verdict["Next worst"] = sentences(_brief(analysis, event, account), shift)
-    if figures:
+    if serial:
         found.add(Caption(_KEY))
     if len(events) > len(featured):
         found.add(Folded.listing("events", len(events), _listing(analysis)))
     if len(events) > len(found.verdict) or not analysis.clear_events:
         found.verdict["All events"] = _tally(analysis)
+    found.verdict["Which is normal"] = _odd_opening(analysis)
     return found
 
 
@@ -65,7 +67,24 @@ def _all_quiet(analysis: Analysis) -> str:
     clock, ratios = analysis.clock, np.nan_to_num(analysis.result.score / analysis.result.limit)
     nearest = clock.moment(clock.turn(int(ratios.argmax())))
     reached = percent(ratios.max())
-    return f"No row passed the alarm limit. The nearest was {nearest}, at {reached} of it."
+    return sentences(
+        f"No row passed the alarm limit. The nearest was {nearest}, at {reached} of it.",
+        not analysis.normal and "A fault that fills most of a table shows only with --normal.",
+    )
+
+
+def _odd_opening(analysis: Analysis) -> str:
+    """The majority was taken for normal. If the table opens otherwise, that may be mistaken."""
+    clock = analysis.clock
+    for event in [] if analysis.normal else analysis.clear_events:
+        first, last = clock.span(event)
+        if first < CLEAR_ROWS <= event.rows and last > _LONG_OPENING * analysis.table.rows:
+            return (
+                f"The start, up to {clock.moment(last)}, is unlike the rest, which was taken as "
+                "normal because it is longer. If it is the start that is normal, name that period "
+                "with --normal: it is then the rest that is at fault."
+            )
+    return ""
 
 
 def _tally(analysis: Analysis) -> str:
@@ -110,12 +129,18 @@ def _brief(analysis: Analysis, event: Event, account: str) -> str:
 
 def _shift(analysis: Analysis, event: Event, peak: Floats) -> str:
     """The sensors whose levels moved together, the furthest at the peak first."""
-    moved = dict.fromkeys(drift.sensors[0] for drift in analysis.shifts[event])
+    findings = analysis.shifts[event]
+    moved = dict.fromkeys(each.sensors[0] for each in findings if each.kind == "drift")
     furthest = (analysis.table.columns[column] for column in analysis.usual.furthest(peak))
     ranked = dict.fromkeys(name for name in furthest if name in moved) | moved
-    return (
-        f"The process shifted: {len(moved):,} sensors left their usual levels ({names(ranked, 5)})."
+    text = (
+        f"The process shifted: {len(moved):,} sensors left their usual levels ({names(ranked, 5)})"
     )
+    if freezes := [each for each in findings if each.kind == "frozen"]:
+        stopped = {name for freeze in freezes for name in freeze.sensors}
+        since = analysis.clock.moment(analysis.clock.span(freezes[0])[0])
+        text += f", and from {since} on, {len(stopped):,} stopped changing"
+    return f"{text}."
 
 
 def _account(survey: Survey, event: Event, peak: Floats) -> str:

@@ -1,17 +1,14 @@
 """What was read, and which sensors froze, drifted or went silent."""
 
-from collections import Counter
 from dataclasses import replace
 
-from covary.reporting.analysis import MOST_LISTED, Analysis, file_name
-from covary.reporting.evidence import comparisons
+from covary.reporting.analysis import MOST_LISTED, Analysis, Fault, file_name
+from covary.reporting.evidence import comparison
 from covary.reporting.page import Caption, Card, Folded, Grid, Section
-from covary.reporting.wording import counted, joined, names, sentences
+from covary.reporting.wording import counted, names, sentences
 from covary.sensors.monitor import Finding, in_words
 
-_FEATURED = 3
 _VERBS = {"frozen": "froze", "drift": "drifted", "vanished": "went silent"}
-_NOUNS = {"frozen": "freeze", "drift": "drift", "vanished": "silence"}
 
 
 def section(analysis: Analysis) -> Section:
@@ -26,21 +23,17 @@ def section(analysis: Analysis) -> Section:
         )
     if faults:
         health.verdict["Sensor faults"] = _summary(analysis)
-        featured = faults[:_FEATURED]
-        for fault, figure in zip(featured, comparisons(analysis, featured), strict=True):
-            detail, period, length = _particulars(analysis, fault)
-            when = period if analysis.clock.step is None else f"{period}\n{length}"
-            health.add(Card("", heading(analysis, fault), when, f"{detail}.", figure))
+        health.add(*(_card(analysis, fault) for fault in analysis.featured_faults))
     elif not analysis.shifts:
         health.add("No sensor froze, drifted or went silent.")
-    if len(faults) > _FEATURED:
-        health.add(_listing(analysis, "sensor faults", faults))
-    shifted = [drift for drifts in analysis.shifts.values() for drift in drifts]
-    if shifted:
+    spells = [spell for fault in faults for spell in fault.spells]
+    if len(spells) > len(analysis.featured_faults):
+        health.add(_listing(analysis, "faulty spells", spells))
+    if shifted := [finding for each in analysis.shifts.values() for finding in each]:
         health.add(
-            "Sensors that drifted together during an event show a shift in the process, and are "
-            "not counted as faulty.",
-            _listing(analysis, "drifts during events", shifted),
+            "Sensors that drifted or froze together during an event show a shift in the process, "
+            "and are not counted as faulty.",
+            _listing(analysis, "drifts and freezes during events", shifted),
         )
 
     copies = [names(finding.sensors) for finding in findings if finding.kind == "duplicate"]
@@ -67,17 +60,27 @@ def _what_was_read(analysis: Analysis) -> str:
 
 
 def _summary(analysis: Analysis) -> str:
-    clock, faults, briefs = analysis.clock, analysis.faults, []
-    for fault in faults[:_FEATURED]:
-        first, last = clock.span(fault)
-        if fault.ongoing:
+    clock, briefs = analysis.clock, []
+    for longest, spells in analysis.featured_faults:
+        first, last = clock.span(longest)
+        if longest.ongoing:
             when = f"from {clock.moment(first)} to the end"
         else:
             when = f"for {clock.length(first, last)} from {clock.moment(first)}"
-        briefs.append(f"{heading(analysis, fault)} {when}")
-    kinds = Counter(_NOUNS[fault.kind] for fault in faults).most_common()
-    totals = joined(counted(count, noun) for noun, count in kinds)
-    return sentences(f"{'; '.join(briefs)}.", len(faults) > _FEATURED and f"In all: {totals}.")
+        again = f" (the longest of {len(spells):,} spells)" if len(spells) > 1 else ""
+        briefs.append(f"{heading(analysis, longest)} {when}{again}")
+    if more := len(analysis.faults) - len(briefs):
+        briefs.append(f"and {counted(more, 'more fault')}")
+    return f"{'; '.join(briefs)}."
+
+
+def _card(analysis: Analysis, fault: Fault) -> Card:
+    longest, spells = fault
+    detail, period, length = _particulars(analysis, longest)
+    when = period if analysis.clock.step is None else f"{period}\n{length}"
+    again = len(spells) > 1 and f"This is the longest of {len(spells):,} such spells."
+    text = sentences(f"{detail}.", again)
+    return Card("", heading(analysis, longest), when, text, comparison(analysis, longest))
 
 
 def _listing(analysis: Analysis, things: str, findings: list[Finding]) -> Folded:

@@ -1,29 +1,37 @@
 """Which sensors move together: direct links, and plain correlations."""
 
+from collections.abc import Sequence
+from statistics import NormalDist
+
 import numpy as np
 
 from covary import plot
 from covary.estimate.fit import fit
-from covary.estimate.lasso import graphical_lasso
+from covary.estimate.lasso import moments_of
 from covary.gaussian import Gaussian
+from covary.plot.graphs import Link, network_of
 from covary.reporting.analysis import Analysis
 from covary.reporting.page import Caption, Section
 from covary.reporting.wording import named, number, sentences
 from covary.sensors.autocorrelation import residuals
-from covary.tables import Table
+from covary.tables import as_table
+from covary.typing import Name
 
 # With many rows, links far too weak to matter can be told from chance.
 _WEAKEST = 0.1
+_CHANCE = 0.01  # Of any false link at all.
 _MOST_COLUMNS = 300
+_ROWS_PER_COLUMN = 3
+_RIDGE = 1e-4  # Or copies of a sensor would have no partial correlations.
 
 
 def section(analysis: Analysis) -> Section:
     if len(analysis.survey.varying) < 2:
         return Section("Links", ["Links need at least two sensors that vary."])
     whole = fit(analysis.moments)
-    plain = _most_related(whole)
-    graph = _direct_links(analysis.table.select(plain.columns))
-    edges = graph.edges(_WEAKEST).rows()
+    plain = _most_related(whole, _MOST_COLUMNS)
+    tested = _most_related(plain, max(analysis.table.rows // _ROWS_PER_COLUMN, 2))
+    edges = _direct_links(analysis, tested.columns, pairs=whole.dim * (whole.dim - 1) // 2)
     facts = {
         "links": [{"a": a, "b": b, "partial_corr": strength} for a, b, strength in edges],
         "correlation": {"columns": plain.columns, "matrix": plain.corr.tolist()},
@@ -36,9 +44,10 @@ def section(analysis: Analysis) -> Section:
             for a, b, strength in edges[:3]
         )
         direct = f"The closest direct links: {'; '.join(closest)}."
-        links.add(direct, plot.network(graph, _WEAKEST), Caption(_key(analysis.monitor.serial)))
+        figure = network_of(edges, tested.columns)
+        links.add(direct, figure, Caption(_key(analysis.monitor.serial)))
     else:
-        direct = "No direct link between sensors can be told from chance."
+        direct = "No two sensors have a clear link of their own, once the others are allowed for."
         links.add(direct)
     least = np.nanmin(whole.corr)
     together = (
@@ -47,24 +56,38 @@ def section(analysis: Analysis) -> Section:
     links.verdict["Links"] = sentences(together, direct)
 
     links.add(_correlations(plain), plot.correlation(plain, cluster=True))
-    if plain.dim < whole.dim:
-        chosen = f"the {plain.dim} of {whole.dim:,} sensors that are most like another"
-        links.add(Caption(f"This section covers {chosen}."))
+    if tested.dim < whole.dim:
+        chosen = f"the {tested.dim} of {whole.dim:,} sensors that are most like another"
+        links.add(Caption(f"Direct links were sought among {chosen}."))
     return links
 
 
-def _most_related(gaussian: Gaussian) -> Gaussian:
-    """As many columns as a heat map can show, preferring those with a close partner."""
+def _most_related(gaussian: Gaussian, most: int) -> Gaussian:
+    """At most so many of the columns, preferring those with a close partner."""
     closest = np.sort(np.abs(np.nan_to_num(gaussian.corr)), axis=1)[:, -2]
-    kept = np.sort(np.argsort(-closest, kind="stable")[:_MOST_COLUMNS])
+    kept = np.sort(np.argsort(-closest, kind="stable")[:most])
     return gaussian.marginal([gaussian.columns[column] for column in kept])
 
 
-def _direct_links(table: Table) -> Gaussian:
-    surprises = residuals(table)
+def _direct_links(analysis: Analysis, columns: Sequence[Name], pairs: int) -> list[Link]:
+    """The partial correlations of the residuals that are beyond chance, strongest first.
+
+    Fisher's z is tested, with Bonferroni's allowance for the number of `pairs`.
+    """
+    rows = residuals(analysis.table.select(columns)).to_numpy()
+    seen = ~np.isnan(rows)
     # A sensor that is seldom read in consecutive rows has too few residuals to take part.
-    counts = np.isfinite(surprises.to_numpy()).sum(axis=0)
-    return graphical_lasso(surprises.select(table.columns[j] for j in np.flatnonzero(counts > 2)))
+    (usable,) = ((seen.sum(axis=0) > 2) & (np.fmax.reduce(rows) > np.fmin.reduce(rows))).nonzero()
+    if len(usable) < 2:
+        return []
+    corr = fit(moments_of(as_table(rows[:, usable]))).corr
+    partial = Gaussian(0, corr + _RIDGE * np.eye(len(corr))).partial_corr
+    shared_rows = seen[:, usable].T.astype(np.float32) @ seen[:, usable]
+    errors = 1 / np.sqrt(np.maximum(shared_rows - len(usable) - 1, 1e-9))
+    by_chance = np.tanh(-NormalDist().inv_cdf(_CHANCE / pairs / 2) * errors)
+    linked = np.argwhere(np.triu(np.abs(partial) > np.maximum(by_chance, _WEAKEST), 1))
+    links = [(columns[usable[a]], columns[usable[b]], partial.item(a, b)) for a, b in linked]
+    return sorted(links, key=lambda link: -abs(link[2]))
 
 
 def _key(serial: bool) -> str:
@@ -75,7 +98,7 @@ def _key(serial: bool) -> str:
     return sentences(
         "A line joins two sensors that move together even after allowing for all the others: blue "
         "in the same direction, red in opposite ones, thicker when stronger.",
-        f"Partial correlations under {_WEAKEST} are left out.",
+        f"Partial correlations under {_WEAKEST}, or that could be chance, are left out.",
         serial and residual,
         "A link does not show which sensor causes which.",
     )

@@ -46,10 +46,10 @@ def section(analysis: Analysis) -> Section:
 def _lanes(analysis: Analysis) -> dict[str, list[timelines.Bar]]:
     """A lane for each fault if there are few, and otherwise one for each kind."""
     clock, lanes = analysis.clock, defaultdict(list)
-    for fault in analysis.faults[:MOST_LISTED]:
-        heading = health.heading(analysis, fault)
-        lane = heading if len(analysis.faults) <= _MOST_LANES else fault.kind
-        lanes[lane].append(timelines.Bar(heading, *clock.places[clock.span(fault)]))
+    for spell in [spell for fault in analysis.faults for spell in fault.spells][:MOST_LISTED]:
+        heading = health.heading(analysis, spell)
+        lane = heading if len(analysis.faults) <= _MOST_LANES else spell.kind
+        lanes[lane].append(timelines.Bar(heading, *clock.places[clock.span(spell)]))
     return lanes
 
 

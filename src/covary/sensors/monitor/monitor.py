@@ -18,8 +18,7 @@ from covary.sensors import timeline
 from covary.sensors.monitor.checking.check import Check
 from covary.sensors.monitor.checking.inputs import feed
 from covary.sensors.monitor.checking.stream import Stream
-from covary.sensors.monitor.learning import learn
-from covary.sensors.monitor.learning.sample import Sample
+from covary.sensors.monitor.learning import learn, sample_of
 from covary.sensors.monitor.model import Model
 from covary.sensors.monitor.model.storage import model_from, state_of
 from covary.sensors.monitor.notes import notes_on
@@ -83,7 +82,7 @@ class Monitor(Saved):
         values, times = timeline.stretches(table, most)
         if (rows := int((~np.isnan(values).all(axis=1)).sum())) < _FEWEST_ROWS:
             raise DataError(f"a monitor needs at least {_FEWEST_ROWS} rows with values, not {rows}")
-        sample = Sample.of(values, times, robust)
+        sample = sample_of(values, times, robust)
         if not len(sample.varying):
             raise DataError("no column varies, so there is nothing to learn; give more rows")
         with single_threaded_blas():  # Many small fits, each of which would wake the threads.

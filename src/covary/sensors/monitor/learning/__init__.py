@@ -6,7 +6,7 @@ from covary.sensors.monitor.learning.baseline import exact_copies, learn_baselin
 from covary.sensors.monitor.learning.drift import learn_drift_limits
 from covary.sensors.monitor.learning.features import choose_features, learn_bands
 from covary.sensors.monitor.learning.held_out import cross_validate
-from covary.sensors.monitor.learning.ramps import without_ramp
+from covary.sensors.monitor.learning.long_faults import in_long_faults
 from covary.sensors.monitor.learning.sample import Sample
 from covary.sensors.monitor.learning.trusted_rows import are_skewed, steady_rows, within_fence
 from covary.sensors.monitor.model import Model
@@ -15,15 +15,21 @@ from covary.sensors.monitor.model.detector import Detector
 from covary.sensors.monitor.model.features import HISTORY, Features
 from covary.sensors.monitor.model.smoother import Smoother
 from covary.tables.batches import NO_TIME
-from covary.typing import Bools, Floats
+from covary.typing import Bools, Floats, Ints
+
+
+def sample_of(values: Floats, times: Ints, robust: bool) -> Sample:
+    """With `robust`, the columns are studied again once their long faults are hidden."""
+    sample = Sample.of(values, times, robust)
+    if robust and (hidden := in_long_faults(sample)).any():
+        return Sample.of(np.where(hidden, np.nan, values), times, robust)
+    return sample
 
 
 def learn(sample: Sample, robust: bool) -> Model:
     """Learn from all the rows; or with `robust`, from those that are not faults."""
     resting = sample.resting[sample.varying]
     robust = robust and not resting.all()  # Columns at rest have no bulk to depart from.
-    if robust:
-        sample = without_ramp(sample)
     present = np.asarray(~np.isnan(sample.values[:, sample.varying]).all(axis=1))
     steady, biased = steady_rows(sample) if robust else (present, ~present)
     trusted = steady = steady & present

@@ -9,10 +9,12 @@ from covary.forms.gaps import zero_filled
 from covary.sensors.monitor.model.calibration import BLOCKS
 from covary.sensors.monitor.model.detector import Detector
 from covary.sensors.monitor.model.features import Windows
+from covary.threads import thread_map
 from covary.typing import Bools, Floats
 
 _MOST_FITTED_ROWS = 6_000
-_EM_STEPS = 6
+_FEWEST_THREADED_CELLS = 1 << 17
+_EM_STEPS, _EM_STEPS_FOR_FEW_GAPS = 6, 2
 _OVERFITTED = 2.0
 _SHRINKAGE = 0.05
 _NEGLIGIBLE = 0.02  # So few rows with gaps are left out rather than filled.
@@ -34,15 +36,18 @@ def cross_validate(
     def attempt(shrinkage: float) -> tuple[Detector, Floats]:
         floor, surprises = noise**2 + shrinkage, np.zeros(len(cells))
         whole = fit_rows(cells[fitted], floor)
-        for block in blocks(trusted if cut_at is None else cut_at, rows if rows <= 20 else BLOCKS):
-            held_out = windows.take(block)
+
+        def score_without(block: slice) -> None:
             others = fitted.copy()
             others[block] = False
             # With few rows, a start from the whole fit would leak the block into its own model.
             fit = fit_rows(cells[others], floor, whole if rows >= 8 * width else None)
-            surprises[block] = Detector(dim, fit.mean, fit.whitener).surprises(held_out)
+            surprises[block] = Detector(dim, fit.mean, fit.whitener).surprises(windows.take(block))
             if not shrinkage:
                 surprises[block] *= _inflation(rows, width) / _inflation(int(others.sum()), width)
+
+        parts = blocks(trusted if cut_at is None else cut_at, rows if rows <= 20 else BLOCKS)
+        list((thread_map if cells.size > _FEWEST_THREADED_CELLS else map)(score_without, parts))
         return Detector(dim, whole.mean, whole.whitener), surprises
 
     def deviance(outcome: tuple[Detector, Floats]) -> float:
@@ -63,13 +68,15 @@ def fit_rows(rows: Floats, floor: Floats, start: Ellipsoid | None = None) -> Ell
     """The Gaussian of the rows with `floor` added to its variances. Gaps take a few steps of EM:
     more would only fit the noise in the rows' tightest relations.
     """
-    gappy = np.isnan(rows).any(axis=1)
+    gaps = np.isnan(rows)
     floor = len(rows) * np.diag(floor + _LEAST_VARIANCE)
-    if gappy.mean() < _NEGLIGIBLE:
+    if (gappy := gaps.any(axis=1)).mean() < _NEGLIGIBLE:
         return Ellipsoid.around(rows[~gappy], floor)
-    unknown = np.diag(np.isnan(rows).sum(axis=0))
-    fit = start or Ellipsoid.around(zero_filled(rows), floor + unknown)
-    for _ in range(1 if start else _EM_STEPS):
+    if start is not None:
+        return start.refitted(rows, floor)
+    counts = gaps.sum(axis=0)
+    fit = Ellipsoid.around(zero_filled(rows), floor + np.diag(counts))
+    for _ in range(_EM_STEPS_FOR_FEW_GAPS if counts.max() < _NEGLIGIBLE * len(rows) else _EM_STEPS):
         fit = fit.refitted(rows, floor)
     return fit
 

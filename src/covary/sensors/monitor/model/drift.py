@@ -11,9 +11,6 @@ from covary.typing import Floats
 SPAN = 24
 """Drift is judged on the median of this many rows, which no short spike can move."""
 
-MILD = 2.5
-"""A residual of fewer standard deviations than this is never evidence of drift."""
-
 _STRONG_EVIDENCE = 0.5
 _MOST_DRIFTING = 4
 
@@ -25,8 +22,10 @@ class DriftLimits(NamedTuple):
     """How far a span's median may lie from what the other columns imply."""
     level: Floats
     """How far it may lie from the mean."""
+    mild: Floats
+    """A residual below this is no evidence at all."""
     mild_spans: Floats
-    """For how many spans on end its residual may be mildly large."""
+    """For how many spans on end its residual may be above that."""
 
 
 class Drift(NamedTuple):
@@ -44,9 +43,9 @@ def drift_in(values: Floats, baseline: Baseline, limits: DriftLimits) -> Drift:
     evidence, rest, spans = np.zeros_like(centred), centred.copy(), np.arange(len(centred))
     # One bad sensor distorts what is expected of the others, so only the worst is believed.
     for _ in range(_MOST_DRIFTING):
-        sizes = np.abs(residuals_given_rest(rest[spans], precision)) * np.isfinite(limits.residual)
-        far = sizes.max(axis=1) > MILD
-        if not far.any():
+        sizes = np.abs(residuals_given_rest(rest[spans], precision))
+        sizes[sizes <= limits.mild] = 0
+        if not (far := sizes.any(axis=1)).any():
             break
         spans, sizes, worst = spans[far], sizes[far].max(axis=1), sizes[far].argmax(axis=1)
         strong = sizes > limits.residual[worst]

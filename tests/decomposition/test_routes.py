@@ -115,7 +115,8 @@ def test_every_component_of_a_square_table_without_an_svd(weighted, rng, monkeyp
 def test_a_few_components_of_a_large_gram_matrix(decay, rng):
     """The Krylov solver settles on the steep spectrum, and gives up on the flat one."""
     variances = 1e-3 + decay ** np.arange(510)
-    assert_matches_svd(covary.pca(values := with_spectrum(rng, 520, 510, variances), 3), values)
+    values = with_spectrum(rng, 520, 510, variances)
+    assert_matches_svd(covary.pca(covary.Moments.of(values), 3), values)
 
 
 @pytest.mark.parametrize("shift", [0, 2, 1e6])

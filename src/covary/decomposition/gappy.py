@@ -1,18 +1,25 @@
-"""PCA of a table with gaps that is too wide for them to leave a full covariance determined."""
+"""PCA of a table with gaps: of the most likely covariance, or if too wide, probabilistic PCA."""
 
 from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
+from covary.decomposition import tall
 from covary.decomposition.choice import Choice, check_size
 from covary.decomposition.model import PCA
-from covary.decomposition.probabilistic import maximise
+from covary.decomposition.probabilistic import TOLERANCE, maximise
 from covary.decomposition.scaling import counted
+from covary.errors import ConvergenceError
 from covary.estimate.columns import ColumnMoments
+from covary.estimate.em import expected_moments
+from covary.estimate.summary import complete_moments
 from covary.tables import Block, Table
 from covary.typing import Floats
 
+_MOST_COLUMNS = 1000  # For EM on the full covariance,
+_FEW_COLUMNS = 100  # which up to here is cheap enough to try on barely enough rows.
+_AMPLE_ROWS_PER_COLUMN = 10
 _MOST_FILLING_RANK = 40  # A step of EM costs the square of the rank for each cell.
 _MARGIN = 2  # Components nearer the noise than this predict little, and slow EM a hundredfold.
 
@@ -20,12 +27,37 @@ _MARGIN = 2  # Components nearer the noise than this predict little, and slow EM
 def fit(
     table: Table, components: float | None, standardize: bool, complete_pca: Callable[..., PCA]
 ) -> PCA:
-    """Probabilistic PCA by maximum likelihood. `complete_pca` is `pca`, for tables without gaps.
+    """`complete_pca` is `pca`, for tables without gaps."""
+    return _of_full_covariance(table, components, standardize) or _of_few_factors(
+        table, components, standardize, partial(complete_pca, standardize=standardize)
+    )
+
+
+def _of_full_covariance(table: Table, components: float | None, standardize: bool) -> PCA | None:
+    """None if the rows are too few to learn every covariance in spite of their gaps."""
+    if table.dim > _MOST_COLUMNS:
+        return None
+    complete = complete_moments(table)
+    rows, dim = complete.count + complete.incomplete, table.dim
+    needs_all = Choice.of(components, rows, dim).count >= dim - 1
+    worth_trying = needs_all and dim < rows and dim <= _FEW_COLUMNS
+    if not (complete.count > dim or rows >= _AMPLE_ROWS_PER_COLUMN * dim or worth_trying):
+        return None
+    try:
+        moments, form = expected_moments(table, complete, None, None, TOLERANCE)
+    except ConvergenceError:
+        return None
+    return tall.from_form(moments, form, components, standardize)
+
+
+def _of_few_factors(
+    table: Table, components: float | None, standardize: bool, decompose: Callable[..., PCA]
+) -> PCA:
+    """Probabilistic PCA by maximum likelihood.
 
     With nearly as many components as rows, any values at all would fit in the gaps. They are then
     filled from the components that stand clear of the noise, and the filled table is decomposed.
     """
-    decompose = partial(complete_pca, standardize=standardize)
     spread = ColumnMoments.of(table)
     choice = Choice.of(components, table.rows, table.dim)
     at_means = _filled(table, lambda values: np.where(np.isnan(values), spread.mean, values))

@@ -2,7 +2,7 @@
 
 import sys
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -85,17 +85,15 @@ class PCA(Explained, Saved):
         """The scores ((row - mean) / scale) V', as an array. `whiten` gives them unit variance."""
         table, single = rows_for(rows, self.columns)
         if is_sparse(rows) and not single and np.isfinite(rows.tocsr().data).all():
-            scores = rows @ self._to_scores.T - self._to_scores @ self.mean
-        else:
-            scores = table.per_row(self._scores)
-        if whiten:
-            scores *= self._whitening
-        return scores[0] if single else scores  # type: ignore[no-any-return]
+            weights = self._to_scores * (self._whitening[:, None] if whiten else 1)
+            return np.asarray(rows @ weights.T - weights @ self.mean)
+        scores = table.per_row(partial(self._transformed, whiten=whiten))
+        return scores[0] if single else scores
 
     def scores(self, rows: Data, whiten: bool = False, out: FilePath | None = None) -> Any:
         """`transform` as a table of the type that came in, with its index and labels."""
         table, _ = rows_for(rows, self.columns)
-        return table.rebuild(self._whitened if whiten else self._scores, self.names, out)
+        return table.rebuild(partial(self._transformed, whiten=whiten), self.names, out)
 
     def inverse_transform(self, scores: Data, whiten: bool = False) -> Floats:
         """mean + scale * (scores V), as an array. `whiten` says that the scores were whitened."""
@@ -103,7 +101,8 @@ class PCA(Explained, Saved):
 
         def restore(block: Block) -> Floats:
             block.require_finite(self.names)
-            return self._rows(block.values * np.sqrt(self.variances) if whiten else block.values)
+            plain = block.values * np.sqrt(self.variances) if whiten else block.values
+            return self._rows(plain, block)
 
         rows = table.per_row(restore)
         return rows[0] if single else rows
@@ -111,7 +110,7 @@ class PCA(Explained, Saved):
     def reconstruct(self, rows: Data, out: FilePath | None = None) -> Any:
         """The table with each row replaced by the nearest one that the components can make."""
         table, _ = rows_for(rows, self.columns)
-        return table.rebuild(lambda block: self._rows(self._scores(block)), out=out)
+        return table.rebuild(lambda block: self._rows(self._scores(block), block), out=out)
 
     def residual(self, rows: Data, out: FilePath | None = None) -> Any:
         """The table less its reconstruction: X - X V' V, for centred X. Gaps stay gaps."""
@@ -162,41 +161,46 @@ class PCA(Explained, Saved):
             return self.gaussian.form
         return self._form(1e-12 * self.variances[rank - 1])
 
-    @np.errstate(invalid="ignore", over="ignore")
-    def _scores(self, block: Block) -> Floats:
-        scores = self._project(block.cells)
-        if not np.isfinite(np.vdot(scores, scores)):
+    def _transformed(self, block: Block, whiten: bool) -> Floats:
+        scores = self._scores(block, block.result(len(self.variances)))
+        if whiten:
+            scores *= self._whitening
+        return scores
+
+    def _scores(self, block: Block, out: Floats | None = None) -> Floats:
+        scores = self._project(block.cells, out)
+        if not np.vdot(scores, scores) < np.inf:
             block.require_finite(self.columns)
             gappy = np.isnan(scores).any(axis=1)
             filled = complete(self._gap_form, self.mean, block.values[gappy]).values
-            scores[gappy] = self._project(Cells(filled))
+            scores[gappy] = self._project(Cells(filled), None)
         return scores
 
-    def _whitened(self, block: Block) -> Floats:
-        return self._scores(block) * self._whitening
+    def _project(self, cells: Cells, out: Floats | None) -> Floats:
+        if cells.rows >= _FEWEST_KERNEL_ROWS and cells.rows * cells.dim >= FEWEST_KERNEL_CELLS:
+            return self._projection.apply(cells, self.mean, out=out)
+        with np.errstate(invalid="ignore"):
+            return np.asarray(np.matmul(cells.to_numpy() - self.mean, self._to_scores.T, out=out))
 
-    def _project(self, cells: Cells) -> Floats:
-        if cells.rows * cells.dim < FEWEST_KERNEL_CELLS or cells.rows < _FEWEST_KERNEL_ROWS:
-            return (cells.to_numpy() - self.mean) @ self._to_scores.T
-        return self._projection.apply(cells, self.mean)
-
-    def _rows(self, scores: Floats) -> Floats:
-        """Adding the mean within the product saves a pass over the result."""
+    def _rows(self, scores: Floats, block: Block) -> Floats:
+        """A block's result, from its scores. The mean is added within the product."""
         with_ones = np.ones((len(scores), len(self._to_rows)))
         with_ones[:, :-1] = scores
-        return with_ones @ self._to_rows
+        return np.matmul(with_ones, self._to_rows, out=block.result(len(self.columns)))
 
     def _residual(self, block: Block) -> Floats:
-        residual = np.subtract(block.values, self.mean, order="C")
+        residual = np.subtract(block.values, self.mean, out=block.result(len(self.columns)))
         residual -= self._scores(block) @ self._to_rows[:-1]
         return residual
 
     def _q(self, block: Block) -> Floats:
         """A few rows at a time, so that their residuals stay in the cache."""
-        sums = np.empty(block.cells.rows)
+        sums, precisions = np.empty(block.cells.rows), 1 / self.scale**2
         for rows in even_slices(len(sums), max(_CACHED_CELLS // len(self.columns), 32)):
-            squares = self._residual(block.between(rows.start, rows.stop)) ** 2
-            sums[rows] = np.fmax(squares, 0, out=squares) @ self.scale**-2  # A gap adds nothing.
+            squares = self._residual(block.between(rows.start, rows.stop))
+            sums[rows] = np.square(squares, out=squares) @ precisions
+            if np.isnan(sums[rows]).any():
+                sums[rows] = np.fmax(squares, 0) @ precisions  # A gap adds nothing.
         return sums
 
     def __repr__(self) -> str:

@@ -5,8 +5,7 @@ A scaled row is factor @ z + offset + noise, with z standard normal.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
-from typing import NamedTuple
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -20,17 +19,28 @@ from covary.tables import Block, Table
 from covary.threads import single_threaded_blas
 from covary.typing import Floats
 
-_TOLERANCE = 1e-7
+TOLERANCE = 1e-7
+"""Of a step of EM, in standard deviations."""
+
 _MOST_STEPS = 2000
 _BLOCK_CELLS = 1 << 17
 _FEWEST_BLOCK_ROWS = 64  # A block must outweigh its sums, which are a matrix for each column.
 _LEAST_NOISE = 1e-10  # Of the smallest column's variance. Without noise the likelihood has no top.
 
 
-class _Parameters(NamedTuple):
+@dataclass(frozen=True)
+class _Parameters:
     factor: Floats
+    """(d, k)"""
     offset: Floats
     noise: float
+
+    @cached_property
+    def triangles(self) -> Floats:
+        """For each column, the upper triangle of the outer product of its row of `factor`."""
+        lines = np.ascontiguousarray(self.factor.T)
+        down, across = np.triu_indices(len(lines))
+        return np.asarray(lines[down] * lines[across]).T
 
 
 @dataclass(frozen=True)
@@ -90,11 +100,11 @@ def maximise(table: Table, spread: ColumnMoments, start: PCA, standardize: bool)
         start.components.T * np.sqrt(start.variances), np.zeros(table.dim), start.noise_variance
     )
     with single_threaded_blas():
-        factor, offset, noise = coordinates.unpack(_fixed_point(step, coordinates.pack(first)))
+        best = coordinates.unpack(_fixed_point(step, coordinates.pack(first)))
 
-    mean = spread.mean + scale * offset
-    axes, lengths, _ = np.linalg.svd(factor, full_matrices=False)
-    variances, rest = lengths**2 + noise, noise * (table.dim - len(lengths))
+    mean = spread.mean + scale * best.offset
+    axes, lengths, _ = np.linalg.svd(best.factor, full_matrices=False)
+    variances, rest = lengths**2 + best.noise, best.noise * (table.dim - len(lengths))
     unbiased = rows / divisor(rows)
     if standardize:  # Then the scales take the correction, and the variances stay.
         scale = scales(spread.variance * unbiased, standardize)
@@ -113,7 +123,7 @@ def _expect(origin: Floats, scale: Floats, parameters: _Parameters, block: Block
     weights = weights * ~gaps.all(axis=1)
     means, covariances = _posteriors(parameters, values, seen)
 
-    factor, offset, noise = parameters
+    factor, offset, noise = parameters.factor, parameters.offset, parameters.noise
     regressors = np.column_stack([means, np.ones(len(means))])
     residuals = regressors @ np.vstack([factor.T, offset])
     residuals -= values
@@ -138,11 +148,9 @@ def _expect(origin: Floats, scale: Floats, parameters: _Parameters, block: Block
 
 def _posteriors(parameters: _Parameters, values: Floats, seen: Floats) -> tuple[Floats, Floats]:
     """Each row's mean (n, k) and covariance (n, k, k) of z. `values` are 0 where not `seen`."""
-    factor, offset, noise = parameters
+    factor, offset, noise = parameters.factor, parameters.offset, parameters.noise
     rank = factor.shape[1]
-    down, across = np.triu_indices(rank)
-    lines = np.ascontiguousarray(factor.T)
-    precisions = _symmetric(seen @ (lines[down] * lines[across]).T, rank) / noise + np.eye(rank)
+    precisions = _symmetric(seen @ parameters.triangles, rank) / noise + np.eye(rank)
     covariances = np.linalg.inv(precisions)
     pull = (values @ factor - seen @ (factor * offset[:, None])) / noise
     return np.einsum("iab,ib->ia", covariances, pull), covariances
@@ -186,7 +194,7 @@ def _fixed_point(step: Callable[[Floats], tuple[Floats, float]], point: Floats) 
             continue
         guess = anderson.guess(image, image - point)
         # A slow iteration takes small steps far from its end, but then the guess is far away.
-        if max(np.linalg.norm(image - point), np.linalg.norm(guess - point)) < _TOLERANCE:
+        if max(np.linalg.norm(image - point), np.linalg.norm(guess - point)) < TOLERANCE:
             return image
         point, best = guess, deviance
         fallbacks = [2 * image - guess, image]

@@ -8,32 +8,23 @@ from covary.decomposition import spectrum
 from covary.decomposition.choice import Choice
 from covary.decomposition.model import PCA
 from covary.decomposition.scaling import divisor, scales
-from covary.errors import ConvergenceError
 from covary.estimate.roots import accurate_form
-from covary.estimate.summary import complete_moments, summarize
+from covary.estimate.summary import complete_moments
 from covary.forms.base import Form
 from covary.forms.dense import Dense
 from covary.moments import Moments
 from covary.tables import Block, Table
 from covary.typing import Floats
 
-_MOST_COLUMNS_WITH_GAPS = 1000
-_AMPLE_ROWS_PER_COLUMN = 10
-_FEW_COLUMNS = 100  # Up to here, work on d x d matrices is cheap.
+# Past so many columns, and up to so many rows for each, a pass over them costs less than an SVD.
+_FEW_COLUMNS = 100
+_FEW_ROWS_PER_COLUMN = 10
 
 
 def fit(table: Table, components: float | None, standardize: bool) -> PCA | None:
-    """None if there are gaps, and too few rows to learn every covariance in spite of them."""
+    """None if there are gaps."""
     moments = complete_moments(table)
-    if not moments.incomplete:
-        return from_moments(moments, components, standardize, table)
-    if not _determines_covariance(moments, components):
-        return None
-    try:
-        summary = summarize(table)
-    except ConvergenceError:
-        return None
-    return _from_form(summary.moments, summary.form, components, standardize)
+    return None if moments.incomplete else from_moments(moments, components, standardize, table)
 
 
 def from_moments(
@@ -45,27 +36,13 @@ def from_moments(
     if standardize:
         cov /= np.outer(scale, scale)
     along = None
-    if table and moments.dim > _FEW_COLUMNS and not _has_ample_rows(moments):
-        along = partial(_covariance_along, table, moments.mean, scale)  # Cheaper than an SVD.
+    if table and moments.dim > max(_FEW_COLUMNS, moments.count / _FEW_ROWS_PER_COLUMN):
+        along = partial(_covariance_along, table, moments.mean, scale)
     choice = Choice.of(components, moments.count, moments.dim)
     if found := spectrum.of_gram(cov, choice, min(moments.count - 1, moments.dim), along):
         return PCA(moments.columns, moments.mean, scale, *found)
     form = accurate_form(table, moments) if table else Dense.from_cov(moments.cov())
-    return _from_form(moments, form, components, standardize)
-
-
-def _has_ample_rows(moments: Moments) -> bool:
-    return moments.count + moments.incomplete >= _AMPLE_ROWS_PER_COLUMN * moments.dim
-
-
-def _determines_covariance(moments: Moments, components: float | None) -> bool:
-    rows = moments.count + moments.incomplete
-    if moments.dim > _MOST_COLUMNS_WITH_GAPS:
-        return False
-    if moments.count > moments.dim or _has_ample_rows(moments):
-        return True
-    needs_all = Choice.of(components, rows, moments.dim).count >= moments.dim - 1
-    return needs_all and moments.dim <= _FEW_COLUMNS and rows > moments.dim
+    return from_form(moments, form, components, standardize)
 
 
 def _covariance_along(table: Table, mean: Floats, scale: Floats, axes: Floats) -> Floats:
@@ -81,7 +58,8 @@ def _covariance_along(table: Table, mean: Floats, scale: Floats, axes: Floats) -
     return table.reduce(moments_of_scores).cov(ddof=1)
 
 
-def _from_form(moments: Moments, form: Form, components: float | None, standardize: bool) -> PCA:
+def from_form(moments: Moments, form: Form, components: float | None, standardize: bool) -> PCA:
+    """From a root of the covariance with divisor n, which `form` holds."""
     root = form.root().T * np.sqrt(moments.weight / divisor(moments.weight))
     scale = scales(np.square(root).sum(axis=0), standardize)
     choice = Choice.of(components, moments.count, moments.dim)

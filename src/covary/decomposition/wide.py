@@ -1,9 +1,8 @@
-"""PCA from the n x n Gram matrix of the rows, built from slabs of columns."""
+"""PCA from the n x n Gram matrix of the rows, which is summed over slabs of columns."""
 
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from functools import reduce
-from itertools import pairwise
 
 import numpy as np
 
@@ -14,91 +13,101 @@ from covary.decomposition.scaling import counted, divisor, scales
 from covary.estimate.columns import ColumnMoments
 from covary.progress import track
 from covary.tables import Table
-from covary.threads import thread_map
+from covary.threads import even_slices, thread_map
 from covary.typing import Floats
 
-_SLAB_CELLS = 1 << 19  # A slab this size stays in the cache while it is centred,
-_FEWEST_SLAB_COLUMNS = 1000  # but it must also outweigh its n x n result.
+_SLAB_CELLS = 1 << 20  # A slab of this size stays in the cache,
+_FEWEST_SLAB_COLUMNS = 2000  # but it must also outweigh its n x n result.
+_SAMPLED_ROWS = 8
+_NEAR = 10  # A mean whose square is less than so many variances costs a digit at most.
 _UNDERFLOW = 1e-280
 
 
 def fit(table: Table, components: float | None, standardize: bool) -> PCA | None:
     """None if a cell is not finite."""
-    slabs = _Slabs(table, standardize)
-    choice = Choice.of(components, slabs.rows, table.dim)
-    gram = reduce(operator.iadd, slabs.map(slabs.row_products, "Comparing rows"))
-    if not np.isfinite(gram.trace()):
+    rows = _Rows(table, standardize)
+    choice = Choice.of(components, len(rows.roots), table.dim)
+    if (gram := rows.centred_gram()) is None:
         return None
-    if gram.trace() < _UNDERFLOW:
-        ColumnMoments.of(table)  # It names a column that is too small to square.
-    if found := spectrum.of_gram(gram, choice, slabs.rows - 1):
-        axes = slabs.mixed_rows(found.vectors / np.sqrt(found.values)[:, None])
+    if gram.trace() > _UNDERFLOW and (found := spectrum.of_gram(gram, choice, len(gram) - 1)):
+        mean, axes = rows.mean_and_mixes(found.vectors / np.sqrt(found.values)[:, None])
     else:
-        root = np.vstack([*slabs.map(slabs.centred, "Centring columns")]).T
-        found = spectrum.of_root(root, choice, exact_rank=False)
+        mean = ColumnMoments.of(table).mean
+        found = spectrum.of_root(rows.centred(mean), choice, exact_rank=False)
         axes = found.vectors
-    variances, rest = found.values / slabs.freedom, found.rest / slabs.freedom
-    return PCA(table.columns, slabs.mean, slabs.scale, axes, variances, rest)
+    variances, rest = found.values / rows.freedom, found.rest / rows.freedom
+    return PCA(table.columns, mean, rows.scale, axes, variances, rest)
 
 
-class _Slabs:
-    """Z = sqrt(weight) (row - mean) / scale, a few columns at a time. Each slab is transposed."""
+class _Rows:
+    """Z = roots * (row - origin) / scale, where `roots` are those of the rows' weights.
+
+    The origin is only near the mean. What is left of the mean is taken off Z's products.
+    """
 
     def __init__(self, table: Table, standardize: bool) -> None:
-        blocks = [counted(block) for block in table.blocks()]
-        self._weights = np.concatenate([weights for _, weights in blocks])
-        self._cells = [block.cells.readable() for block, weights in blocks if len(weights)]
-        self._weighted, self._standardize = table.weighted, standardize
-        self.rows = len(self._weights)
-        self.freedom = divisor(self._weights.sum())
-        # Shifting by a row first keeps a far mean from costing digits.
-        self._origin = self._cells[0].between(0, 1).to_numpy()[0].copy()
-        self.mean = np.empty(table.dim)
-        """Filled in as the slabs are centred."""
+        blocks = [counted(block) for block in table.in_blocks_of(table.rows * table.dim).blocks()]
+        weights = np.concatenate([weights for _, weights in blocks])
+        self.freedom, self.roots = divisor(weights.sum()), np.sqrt(weights)
         self.scale = np.ones(table.dim)
-        if standardize:
-            self.scale = scales(ColumnMoments.of(table).scatter / self.freedom, standardize)
+        self._parts = [block.cells for block, weights in blocks if len(weights)]
+        self._scaled = standardize or table.weighted
+        if self._scaled:
+            columns = ColumnMoments.of(table)
+            self._origin: Floats | None = columns.mean
+            self.scale = scales(columns.scatter / self.freedom, standardize)
+        else:
+            self._origin = _origin_for(self._parts[0].between(0, _SAMPLED_ROWS).to_numpy())
 
-    def map(self, function: Callable[[slice], Floats], description: str) -> Iterator[Floats]:
-        dim = len(self.mean)
-        count = -(-dim // max(_SLAB_CELLS // self.rows, _FEWEST_SLAB_COLUMNS))
-        if count > 1:
-            count += count % 2  # An odd slab out would leave a thread idle.
-        edges = [dim * number // count for number in range(count + 1)]
-        slabs = [slice(start, stop) for start, stop in pairwise(edges)]
-        return iter(track(thread_map(function, slabs), description, count))
+    def centred_gram(self) -> Floats | None:
+        """Z Z' of the centred rows. None if a cell is not finite."""
+        if self._origin is not None and not np.isfinite(self._origin).all():
+            return None
+        with np.errstate(invalid="ignore", over="ignore"):
+            gram = reduce(operator.iadd, self._map(lambda slab: slab @ slab.T, "Comparing rows"))
+        return self._less_mean(self._less_mean(gram).T) if np.isfinite(gram.trace()) else None
 
-    def centred(self, slab: slice) -> Floats:
-        columns = self._shifted(slab)
-        offset = columns @ self._weights / self._weights.sum()
-        self.mean[slab] = self._origin[slab] + offset
-        columns -= offset[:, None]
-        if self._weighted:
-            columns *= np.sqrt(self._weights)
-        if self._standardize:
-            columns /= self.scale[slab, None]
-        return columns
+    def mean_and_mixes(self, mixes: Floats) -> tuple[Floats, Floats]:
+        """The mean, and `mixes` (k, n) times the centred rows."""
+        both = np.vstack([self.roots / (self.freedom + 1), self._less_mean(mixes.T).T])
+        products = np.hstack([*self._map(lambda slab: both @ slab, "Finding components")])
+        offset = products[0] * self.scale
+        return offset if self._origin is None else self._origin + offset, products[1:]
 
-    @np.errstate(invalid="ignore", over="ignore")
-    def row_products(self, slab: slice) -> Floats:
-        columns = self.centred(slab)
-        return columns.T @ columns
+    def centred(self, mean: Floats) -> Floats:
+        """All the centred rows, with every digit that they have."""
+        return self._less_mean(self._slab(slice(None), mean))
 
-    def mixed_rows(self, mixes: Floats) -> Floats:
-        """mixes @ Z, for eigenvectors of Z Z'. They take the mean off by themselves."""
-        weighted = (mixes * np.sqrt(self._weights)).T
-        parts = self.map(lambda slab: self._shifted(slab) @ weighted, "Finding components")
-        return np.vstack([*parts]).T / self.scale
+    def _less_mean(self, matrix: Floats) -> Floats:
+        return matrix - np.outer(self.roots / (self.freedom + 1), self.roots @ matrix)
 
-    def _shifted(self, slab: slice) -> Floats:
-        from covary.kernels.tiles import load_tile
+    def _map(self, function: Callable[[Floats], Floats], description: str) -> Iterable[Floats]:
+        def of_columns(columns: slice) -> Floats:
+            with np.errstate(invalid="ignore", over="ignore"):
+                return function(self._slab(columns, self._origin))
 
-        positions = np.arange(slab.start, slab.stop)
-        size = len(positions) * self.rows
-        memory, first = np.empty(size + self.rows), 0
-        for cells in self._cells:
-            # A tile that starts `first` cells late puts a block's rows after the earlier ones.
-            tile = memory[first : first + size].reshape(-1, self.rows)
-            load_tile(cells.take(positions).layout(), 0, cells.rows, self._origin[slab], tile)
-            first += cells.rows
-        return memory[:size].reshape(-1, self.rows)
+        width = max(_SLAB_CELLS // len(self.roots), _FEWEST_SLAB_COLUMNS)
+        slabs = even_slices(len(self.scale), width)
+        return track(thread_map(of_columns, slabs), description, len(slabs))
+
+    def _slab(self, columns: slice, origin: Floats | None) -> Floats:
+        """Some columns of Z. Without an origin, they may be the user's own memory."""
+        parts = [cells.take(columns).to_numpy() for cells in self._parts]
+        slab = parts[0] if len(parts) == 1 else np.vstack(parts)
+        if origin is not None:
+            slab = slab - origin[columns]
+        elif min(slab.strides) != slab.itemsize:  # BLAS reads only runs of cells.
+            slab = slab.copy()
+        if self._scaled:
+            slab *= self.roots[:, None]
+            slab /= self.scale[columns]
+        return slab
+
+
+@np.errstate(invalid="ignore", over="ignore")
+def _origin_for(sample: Floats) -> Floats | None:
+    """The mean of a few rows, exact in a constant column; or None if zero is near enough to it."""
+    steps = sample - sample[0]
+    offset = steps.mean(axis=0)
+    mean, variance = sample[0] + offset, np.vdot(steps, steps) / len(steps) - offset @ offset
+    return None if mean @ mean < _NEAR * variance else mean

@@ -151,6 +151,18 @@ def test_a_shared_covariance_gives_the_linear_rule(X, classes):
     assert_same(mine, theirs, "coef_ intercept_ covariance_")
 
 
+def test_the_linear_rule_holds_far_from_zero_and_around_gaps(X):
+    y = np.where(X[:, 0] > 0, "high", "low").astype(object)
+    near, far = (
+        ours.GaussianClassifier(covariance_type="shared").fit(X + shift, y) for shift in (0, 1e8)
+    )
+    logs = near.predict_log_proba(X)
+    assert_allclose(far.decision_function(X + 1e8), logs[:, 1] - logs[:, 0], atol=1e-5)
+    X[0, 0] = np.nan
+    assert_array_equal(near.predict(X), near.classes_[near.predict_proba(X).argmax(axis=1)])
+    assert near.classifier_.classes == ("high", "low")
+
+
 def test_weights_and_smoothing_equal_those_of_naive_bayes(X, rng):
     y, weights = X[:, 0] > 0, rng.random(400)
     mine = ours.GaussianClassifier(covariance_type="diagonal", var_smoothing=0.1).fit(X, y, weights)

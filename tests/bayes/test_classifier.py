@@ -67,6 +67,36 @@ def test_labels_by_name_and_weights(labelled, rng):
             assert model.predict(rows[0]) == classes[expected.predict(rows[0])]
 
 
+@pytest.mark.parametrize("covariance", COVARIANCES)
+def test_rows_without_a_label_are_left_out(covariance, labelled):
+    rows, labels = labelled
+    expected = Classifier.fit(rows[20:], labels[20:], covariance).probabilities(rows)
+    table = np.column_stack([rows, labels])
+    table[:20] = [1e9, 0, 0, 0, np.nan]
+    assert Classifier.fit(table, -1, covariance).probabilities(rows) == pytest.approx(expected)
+
+
+def test_the_default_shrinkage_by_formula(rng):
+    labels = rng.integers(3, size=900)
+    rows = rng.exponential(size=(900, 70)) * (rng.random((900, 70)) < np.linspace(0.02, 1, 70))
+    rows += 1e8 * (np.arange(70) == 69)
+    variances = np.array([rows[labels == c].var(axis=0) for c in range(3)])
+    moving = (rows > rows.min(axis=0)).mean(axis=0)
+    widening = np.minimum(stats.kurtosis(rows, fisher=False) / 3, 1 / moving)
+    target = np.average(variances, 0, np.bincount(labels)) * widening
+    share = 70 / (np.bincount(labels)[:, None] + 70)
+    for data in (rows, iter(np.split(rows, 3))):
+        found = [g.std**2 for g in Classifier.fit(data, labels, "diagonal").gaussians]
+        assert found == pytest.approx((1 - share) * variances + share * target)
+
+
+def test_a_faint_first_row_far_away_costs_no_digits(labelled):
+    rows, labels = labelled
+    far, weights = np.vstack([np.full(4, 1e9), rows]), np.append(1e-40, np.ones(150))
+    found = Classifier.fit(far, np.append(0, labels), "diagonal", shrinkage=0, weights=weights)
+    assert found.gaussians[0].std == pytest.approx(rows[labels == 0].std(axis=0), rel=1e-10)
+
+
 def test_a_class_of_one_row_needs_shrinkage(labelled):
     rows, labels = labelled
     labels[0], rows[0] = 9, 50

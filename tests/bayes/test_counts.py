@@ -37,6 +37,27 @@ def test_beta_agrees_with_scipy_on_ordinary_numbers(a, b):
     assert stats.kstest(ours.sample(2000, seed=0), theirs.cdf).pvalue > 1e-3
 
 
+def test_long_arrays_are_the_same_in_pieces(monkeypatch):
+    ours, theirs = Beta(3, 40), stats.beta(3, 40)
+    rates = ours.sample(40_000, seed=0)
+    assert len(set(rates)) == 40_000 and stats.kstest(rates, theirs.cdf).pvalue > 1e-3
+    grid = rates.reshape(200, 200)
+    np.testing.assert_allclose(ours.logpdf(grid), theirs.logpdf(grid), atol=1e-12)
+    monkeypatch.setenv("COVARY_THREADS", "1")
+    assert np.array_equal(ours.sample(40_000, seed=0), rates)
+
+
+@pytest.mark.parametrize(("a", "b"), [(1e-5, 2e-3), (14.9, 15.1), (1000, 1e9), (3e12, 1e12)])
+def test_density_against_mpmath(a, b):
+    ours = Beta(a, b)
+    for rate in (ours.mean, ours.mean * (1 + 1e-6), ours.mean / 2, 1e-300):
+        with mp.workdps(60):
+            p, q, x = map(mp.mpf, (a, b, rate))
+            expected = (p - 1) * mp.log(x) + (q - 1) * mp.log1p(-x) - mp.log(mp.beta(p, q))
+        rounding = 1e-13 + 1e-15 * (a + b) * abs(rate - ours.mean)  # What a last digit changes.
+        assert ours.logpdf(rate) == pytest.approx(float(expected), rel=1e-13, abs=rounding)
+
+
 def test_interval_of_a_rare_rate():
     expected = [9.389721085563963e-07, 1.0629200553962069e-06]
     assert Beta(1000, 1e9).interval() == pytest.approx(expected, rel=1e-11, abs=0)

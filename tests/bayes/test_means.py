@@ -52,6 +52,25 @@ def test_known_covariance_against_the_joint_of_all_cells(gaps, rng):
     assert prior.log_evidence(frame) == pytest.approx(expected)
 
 
+def test_a_column_that_is_never_seen_and_a_summary(rng):
+    rows, prior = rng.normal(size=(6, 3)), GaussianMean(PRIOR, COV)
+    assert prior.log_evidence(Moments.of(rows)) == pytest.approx(prior.log_evidence(rows))
+    assert prior.update(Moments.of(rows)).mean == pytest.approx(prior.update(rows).mean)
+    rows[:, 1] = rows[0, 0] = np.nan
+    outer = GaussianMean(PRIOR.marginal(["a", "c"]), COV[::2, ::2])
+    assert prior.update(rows).mean[::2] == pytest.approx(outer.update(rows[:, ::2]).mean)
+    assert prior.log_evidence(rows) == pytest.approx(outer.log_evidence(rows[:, ::2]))
+    assert prior.update([np.nan] * 3).mean.tolist() == PRIOR.mean.tolist()
+
+
+def test_independent_columns_need_no_matrix(rng):
+    rows = rng.normal(size=(3, 30_000))
+    rows[0, 0] = np.nan
+    after = GaussianMean(Gaussian.isotropic(np.zeros(30_000), 1), 1).update(rows)
+    counts = (~np.isnan(rows)).sum(axis=0)
+    np.testing.assert_allclose(after.mean, np.nansum(rows, axis=0) / (counts + 1), atol=1e-12)
+
+
 def test_inverse_wishart_update_by_formula(rng):
     rows, prior = rng.normal(size=(8, 3)), NormalInverseWishart(PRIOR.mean, COV, strength=2, dof=6)
     step = rows.mean(axis=0) - PRIOR.mean

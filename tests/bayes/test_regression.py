@@ -119,6 +119,20 @@ def test_a_gaussian_prior_with_unknown_noise(rng):
     assert (model.noise_variance, model.log_evidence) == pytest.approx((best.x, -best.fun))
 
 
+@pytest.mark.parametrize("rank", [4, 1])
+def test_a_prior_over_the_intercept_too_conditions_the_joint(rank, rng):
+    x, y, _ = simulated(rng, 9)
+    root, design = rng.normal(size=(4, rank)), with_ones(x)
+    prior, new = root @ root.T, with_ones(rng.normal(size=(5, 3)))
+    gain = np.linalg.solve(design @ prior @ design.T + 0.3 * np.eye(9), design @ prior).T
+    cov = prior - gain @ design @ prior
+    model = regress(x, y, Gaussian(0, prior), noise_variance=0.3)
+    assert model.coefficients.cov == pytest.approx(cov)
+    found = model.predict(new[:, 1:], noise=False)
+    assert found.mean == pytest.approx(new @ gain @ y)
+    assert found.std**2 == pytest.approx((new @ cov @ new.T).diagonal())
+
+
 def test_a_posterior_is_the_next_prior(rng):
     x, y, _ = simulated(rng)
     frame = pd.DataFrame(np.column_stack([x, y]), columns=list("abcy"))
@@ -201,6 +215,17 @@ def test_intervals_cover_around_gaps(rng):
     assert np.mean(rows_covered) == pytest.approx(0.9, abs=0.02)
 
 
+@pytest.mark.parametrize(("rows", "dim"), [(33, 30), (45, 30), (20, 10)])
+def test_new_rows_with_gaps_are_covered_after_few_rows(rows, dim, rng):
+    covered = []
+    for _ in range(80):
+        x, y, _ = simulated(rng, rows + 50, dim, noise=1)
+        gappy = np.where(rng.random((50, dim)) < 0.15, np.nan, x[rows:])
+        found = regress(x[:rows], y[:rows]).predict(gappy)
+        covered.append((found.lower < y[rows:]) & (y[rows:] < found.upper))
+    assert np.mean(covered) == pytest.approx(0.95, abs=0.03)
+
+
 def test_gaps_that_depend_on_the_target_leave_no_bias(rng):
     x, y, slopes = simulated(rng, 20_000, noise=2)
     x[y > np.median(y), 0] = np.nan
@@ -211,15 +236,17 @@ def test_gaps_that_depend_on_the_target_leave_no_bias(rng):
 
 def test_dask_gives_the_same_fit(rng):
     x, y, _ = simulated(rng)
-    x[::7, 1] = np.nan
+    x[::7, 1] = y[::9] = np.nan
     lazy = pytest.importorskip("dask.array").from_array(x, (13, 3))
     model = regress(lazy, y)
     same_fit(model, regress(x, y))
     assert model.predict(lazy).upper.compute() == pytest.approx(model.predict(x).upper)
 
 
-def test_rows_without_a_target_are_counted(rng):
-    x, y, _ = simulated(rng)
+@pytest.mark.parametrize(("shape", "gaps"), [((40, 3), 0), ((40, 3), 0.1), ((16, 30), 0.1)])
+def test_rows_without_a_target_are_counted(shape, gaps, rng):
+    x, y, _ = simulated(rng, *shape)
+    x[rng.random(shape) < gaps] = np.nan
     y[:6] = np.nan
     same_fit(regress(x, y), regress(x[6:], y[6:]))
     assert "6 rows have no target" in repr(regress(x, y))
@@ -252,6 +279,16 @@ def test_wide_coefficients_have_the_right_precision(intercept, ridge, rng):
     found = regress(x, y, ridge, noise_variance=2, intercept=intercept)
     assert found.coefficients.precision == pytest.approx((design.T @ design + penalty) / 2)
     assert found.coefficients.std == pytest.approx(found.std)
+
+
+@pytest.mark.parametrize("ridge", [10, 1e-5, 1e-12])
+def test_a_wide_ridge_keeps_its_digits(ridge, rng):
+    x, y, _ = simulated(rng, 8, 40)
+    left, singular, right = np.linalg.svd(x - x.mean(axis=0), full_matrices=False)
+    gains = np.append(singular[:-1] / (singular[:-1] ** 2 + ridge), 0)  # Centring costs a rank.
+    slopes = (y - y.mean()) @ left * gains @ right
+    model = pickle.loads(pickle.dumps(regress(x, y, ridge)))
+    assert model.mean[1:] == pytest.approx(slopes, abs=1e-12)
 
 
 def test_a_wide_table_with_a_constant_column(rng, tmp_path):
@@ -294,6 +331,7 @@ def test_degenerate_columns(rng):
         ({"target": "z"}, ColumnError, "no column 'z'"),
         ({"target": "name"}, DataError, "not numeric"),
         ({"target": [1, 2]}, DataError, "one number for each row"),
+        ({"target": [np.nan] * 3}, DataError, "has no values"),
         ({"prior": "vague"}, ParameterError, "'evidence', 'flat'"),
         ({"prior": -1}, ParameterError, "ridge strength"),
         ({"prior": Gaussian(0, np.eye(3))}, ParameterError, "has 3 columns"),

@@ -36,6 +36,16 @@ def test_a_function_may_take_one_row_or_many():
     assert expectation(square, lambda rows: rows[:, 0] * rows[:, 1]).mean == 7
 
 
+def test_a_function_of_one_row_is_not_mistaken_for_one_of_many(rng):
+    points = rng.normal(size=(50, 3)) + 1
+    cosine = expectation(points, lambda row: row @ [1, 0, 0] / np.linalg.norm(row))
+    assert cosine.mean == pytest.approx(np.mean(points[:, 0] / np.linalg.norm(points, axis=1)))
+    with pytest.raises(ParameterError, match="that row alone"):
+        expectation(points[:, 0], lambda x: (x - x.mean()) ** 2)
+    with pytest.raises(ParameterError, match="that row alone"):
+        expectation(points, lambda rows: rows[:, 0] - rows[:, 0].mean())
+
+
 def test_hoeffding_has_its_stated_bound(rng):
     points = rng.random((1000, 2))
     inside = expectation(iter(np.split(points, 4)), lambda xy: 4.0 * (np.hypot(*xy.T) < 1))

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from covary.archive import Saved, State
+from covary.bayes.columns import rows_or_moments
 from covary.bayes.intervals import interval_columns
 from covary.bayes.pieces import added
 from covary.display import Displayed, Rows
@@ -18,7 +19,7 @@ from covary.gaussian import Gaussian
 from covary.gaussian.arguments import positions_of
 from covary.gaussian.marginals import Interval
 from covary.moments import Moments
-from covary.tables import Block, Table, rows_for
+from covary.tables import Block, Table
 from covary.typing import Data, Floats, Seed
 
 
@@ -50,7 +51,7 @@ class GaussianMean(Saved, Displayed):
 
     def update(self, data: Data) -> "GaussianMean":
         """The posterior: precision = prior precision + n inverse(cov)."""
-        likelihood = self._likelihood(self._source(data))
+        likelihood = self._likelihood(rows_or_moments(data, self.belief.columns))
         if likelihood is None:
             return self
         return GaussianMean(self.belief.product(likelihood), self.noise)
@@ -80,7 +81,7 @@ class GaussianMean(Saved, Displayed):
 
     def log_evidence(self, data: Data) -> float:
         """The log density of all these rows together, with mu integrated out."""
-        source = self._source(data)
+        source = rows_or_moments(data, self.belief.columns)
         if (likelihood := self._likelihood(source)) is None:
             return 0.0
         # The rows' density is `likelihood` times a constant, which is measured at its peak.
@@ -88,10 +89,6 @@ class GaussianMean(Saved, Displayed):
         peak[positions_of(likelihood.columns, self.belief.columns)] = likelihood.mean
         constant = _log_density(self.noise + peak, source) - likelihood.logpdf(likelihood.mean)
         return float(constant + self.belief.log_overlap(likelihood))
-
-    def _source(self, data: Data) -> Table | Moments:
-        columns = self.belief.columns
-        return data.select(columns) if isinstance(data, Moments) else rows_for(data, columns)[0]
 
     def _likelihood(self, source: Table | Moments) -> Gaussian | None:
         """What the rows alone say of mu, over the columns that have any values."""

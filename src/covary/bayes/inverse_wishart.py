@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import chdtri
 
 from covary.archive import Saved, State
+from covary.bayes.columns import rows_or_moments
 from covary.bayes.intervals import interval_columns, tails_of
 from covary.bayes.pieces import drawn_in_pieces
 from covary.bayes.special import log_rising
@@ -16,7 +17,6 @@ from covary.errors import ParameterError, SingularError
 from covary.gaussian import Gaussian
 from covary.gaussian.marginals import Interval
 from covary.moments import Moments
-from covary.tables import rows_for
 from covary.typing import Data, Floats, Name, Seed
 
 
@@ -134,9 +134,9 @@ class NormalInverseWishart(Saved, Displayed):
         return both
 
     def _moments(self, data: Data) -> Moments:
-        if isinstance(data, Moments):
-            return data.select(self.columns)
-        return replace(Moments.of(rows_for(data, self.columns)[0]), columns=self.columns)
+        source = rows_or_moments(data, self.columns)
+        moments = source if isinstance(source, Moments) else Moments.of(source)
+        return replace(moments, columns=self.columns)
 
     def _scaled(self, factor: float) -> Gaussian:
         form = self.shape.form.scale(np.full(self.shape.dim, np.sqrt(factor)))

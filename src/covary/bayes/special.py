@@ -29,7 +29,7 @@ def digamma_rest(x: Floats) -> Floats:
     """digamma(x) - log x, which is the slope of `log_gamma_rest`."""
     large = np.maximum(x, _LARGE)
     series = (-0.5 - large[..., None] ** -_POWERS @ (_POWERS * _STIRLING)) / large
-    return np.where(x < _LARGE, special.digamma(x) - np.log(x), series)
+    return np.asarray(np.where(x < _LARGE, special.digamma(x) - np.log(x), series))
 
 
 def log_rising(start: ArrayLike, steps: ArrayLike) -> Floats:

@@ -70,7 +70,7 @@ class StudentT(Saved, Displayed):
     def _log_peaks(self) -> Floats:
         """The standard density at its centre, in each number of dimensions from none to all."""
         half = np.arange(self.shape.rank + 1) / 2
-        return log_rising(self.dof / 2, half) - half * np.log(self.dof * np.pi)
+        return np.asarray(log_rising(self.dof / 2, half) - half * np.log(self.dof * np.pi))
 
     def _draw(self, random: np.random.Generator, count: int) -> Floats:
         deviations = self.shape.form.color(random.standard_normal((count, self.shape.rank)))

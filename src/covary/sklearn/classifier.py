@@ -48,7 +48,7 @@ class GaussianClassifier(ClassifierMixin, Estimator):
         self.classes_ = np.array(fitted.classes, y.dtype)
         self.priors_ = self.class_prior_ = fitted.frequencies.mean
         self._varying = np.zeros(X.shape[1], bool)
-        self._varying[list(fitted.gaussians[0].columns)] = True
+        self._varying[np.array(fitted.gaussians[0].columns)] = True
         self.means_ = self.theta_ = self._widened([each.mean for each in fitted.gaussians])
         if not self._varying.all():
             self.means_[:, ~self._varying] = np.fmax.reduce(X[:, ~self._varying])

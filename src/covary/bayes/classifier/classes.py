@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from covary.bayes.columns import split_off
 from covary.bayes.labels import encode
 from covary.bayes.pieces import added
-from covary.bayes.targets import split_off
 from covary.errors import DataError
 from covary.estimate.columns import ColumnMoments
 from covary.forms.limits import require_dense
@@ -60,7 +60,7 @@ class Classes:
             if not np.isfinite(sums).all():
                 block.require_finite(columns)
             require_squarable(scatter.sum(axis=0), offset.any(axis=0), columns)
-            totals = np.bincount(codes + 1, weights, count + 1)[1:]
+            totals = np.bincount(codes + 1, weights, count + 1)[1:].astype(float)
             return totals, ColumnMoments(weight, origin, offset, scatter, len(codes))
 
         return self.table.reduce(tally_block, added)

@@ -104,7 +104,7 @@ def _target(classes: Classes, tally: ColumnMoments, widen: bool) -> Floats:
     offset = (tally.weight * steps).sum(axis=0) / weight
     within = tally.scatter.sum(axis=0) / weight
     overall = within + (tally.weight * (steps - offset) ** 2).sum(axis=0) / weight
-    target = np.where(within > 0, within, overall)
+    target: Floats = np.where(within > 0, within, overall)
     return target * widening(classes, weight, origin + offset, overall) if widen else target
 
 

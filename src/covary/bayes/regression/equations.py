@@ -30,8 +30,6 @@ class Solution(NamedTuple):
     """|response - design @ mean|^2 + ridge |mean|^2"""
     log_stretch: float
     """log det(I + design' design / ridge)"""
-    determined: float
-    """How many of the unknowns the data, and not the prior, have determined."""
 
 
 class Spectrum(NamedTuple):
@@ -85,7 +83,6 @@ class Equations:
             root=root,
             misfit=float(unexplained**2),
             log_stretch=2 * np.log(lower.diagonal() / np.sqrt(ridge)).sum() if ridge else np.inf,
-            determined=unknowns - ridge * float(np.vdot(root, root)) if ridge else unknowns,
         )
 
     def solve_wide(self, ridge: float) -> Solution:
@@ -94,24 +91,21 @@ class Equations:
         if not 0 < products.trace() < _TRUSTED_CONDITION * ridge:
             return self._solve_by_spectrum(ridge)
         products.flat[:: len(products) + 1] += ridge
-        lower = np.linalg.cholesky(products)
-        inverse = invert_lower(lower)
-        mix = inverse.T @ (inverse @ self.response)
+        lower = lapack.dpotrf(products.T, lower=1, overwrite_a=1, clean=0)[0]
+        mix = lapack.dpotrs(lower, self.response, lower=1)[0]
         residual = self.response - self.design @ (mix @ self.design) - ridge * mix
-        mix += inverse.T @ (inverse @ residual)
+        mix += lapack.dpotrs(lower, residual, lower=1)[0]
         return Solution(
             mean=mix @ self.design,
             root=None,
             misfit=ridge * float(mix @ self.response),
             log_stretch=2 * np.log(lower.diagonal() / np.sqrt(ridge)).sum(),
-            determined=len(lower) - ridge * float((inverse**2).sum()),
         )
 
     def _solve_by_spectrum(self, ridge: float) -> Solution:
         singular, right, along, _ = self.spectrum
         gains = singular / (singular**2 + ridge)
-        misfit, log_stretch = self.spectrum.misfit_and_stretch(ridge)
-        return Solution(right @ (gains * along), None, misfit, log_stretch, float(gains @ singular))
+        return Solution(right @ (gains * along), None, *self.spectrum.misfit_and_stretch(ridge))
 
     @cached_property
     def spectrum(self) -> Spectrum:

@@ -2,17 +2,18 @@
 
 from dataclasses import replace
 from numbers import Real
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 
+from covary.bayes.columns import split_off
 from covary.bayes.regression import priors
 from covary.bayes.regression.equations import Equations
 from covary.bayes.regression.gaps import observe
 from covary.bayes.regression.line import Line
 from covary.bayes.regression.model import INTERCEPT, Regression
 from covary.bayes.regression.observations import Observations
-from covary.bayes.targets import split_off
+from covary.bayes.regression.spreads import RootSpread
 from covary.errors import ColumnError, DataError, ParameterError, SingularError, listed
 from covary.forms.base import others
 from covary.forms.dense import Dense
@@ -105,7 +106,7 @@ def _fitted(table: Table, prior: Prior, noise: float | None, intercept: bool) ->
 
     log_evidence = fit.log_evidence
     if covers_intercept:
-        line = Line.from_joint(seen.mean[:-1], fit.mean, fit.spread.root)
+        line = Line.from_joint(seen.mean[:-1], fit.mean, cast(RootSpread, fit.spread).root)
     elif intercept:
         height_std = (fit.noise_variance / seen.weight) ** 0.5
         line = Line(seen.mean[:-1], float(seen.mean[-1]), height_std, fit.mean, fit.spread)
@@ -125,7 +126,7 @@ def _fitted(table: Table, prior: Prior, noise: float | None, intercept: bool) ->
         prior=fit.prior,
         ridge=fit.ridge,
         noise_variance=fit.noise_variance,
-        dof=fit.dof if noise is None else np.inf,
+        dof=fit.dof,
         log_evidence=log_evidence,
         r_squared=float(1 - misses @ misses / (spread @ spread)) if spread.any() else 1.0,
         count=seen.count,
@@ -194,6 +195,7 @@ def _refined(line: Line, table: Table, noise_variance: float) -> Line:
         misses *= 1 if weights is None else weights
         return np.append(misses.sum(), misses.dot(offsets))
 
-    pull, root = table.reduce(gradient).astype(float) / noise_variance, line.spread.root
+    pull = table.reduce(gradient).astype(float) / noise_variance
+    root = cast(RootSpread, line.spread).root
     height = line.height + line.height_std**2 * pull[0]
     return replace(line, height=float(height), slopes=line.slopes + root @ (pull[1:] @ root))

@@ -133,7 +133,7 @@ class Regression(Saved, Displayed):
 
     @cached_property
     def _filler(self) -> Filler:
-        return Filler(self.predictors, self.line.slopes)
+        return Filler(self.predictors.for_new_rows(self.count), self.line.slopes)
 
     def _summary(self) -> tuple[str, Rows]:
         columns = {"coefficient": self.names, "mean": self.mean, "std": self.std}

@@ -1,6 +1,6 @@
 """The distribution of a regression's predictors, which fills their gaps."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -19,6 +19,18 @@ class Predictors:
     """(d, k), of the covariance; or just the standard deviations of independent predictors."""
     resolution: Floats
     """For each predictor, the spread that rounding alone could have put into it."""
+
+    def for_new_rows(self, rows: int) -> Self:
+        """Shrunk towards independence by (d / rows)^2, and by at most a half.
+
+        Rows that are not many more than the columns show links between them that new rows do not
+        have. Gaps would be filled badly, and with too little doubt.
+        """
+        if self.root.ndim == 1:
+            return self
+        share, std = min((len(self.mean) / rows) ** 2, 0.5), np.linalg.norm(self.root, axis=1)
+        root = np.hstack([self.root * (1 - share) ** 0.5, np.diag(std * share**0.5)])
+        return replace(self, root=root)
 
     def to_state(self) -> State:
         return dict(vars(self))

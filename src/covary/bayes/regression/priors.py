@@ -24,24 +24,25 @@ class Fit(NamedTuple):
     prior: str
     ridge: float | None
     noise_variance: float
-    dof: float
     log_evidence: float | None
+    dof: float = np.inf
+    """Of the estimate of the noise variance."""
 
 
 def flat(equations: Equations, noise: float | None) -> Fit:
     dof = equations.rows - equations.unknowns
     _require_noise(noise, dof)
     solution = equations.solve(0.0)
-    noise = noise or solution.misfit / dof
-    spread = RootSpread(solution.root * np.sqrt(noise))
-    return Fit(solution.mean, spread, "flat", 0.0, noise, dof, None)
+    variance = noise or solution.misfit / dof
+    spread = RootSpread(solution.root * np.sqrt(variance))
+    return Fit(solution.mean, spread, "flat", 0.0, variance, None, np.inf if noise else dof)
 
 
 def ridge(equations: Equations, strength: float, noise: float | None) -> Fit:
     _require_noise(noise, equations.rows)
     fit = _shrunk("ridge", equations, np.ones(equations.unknowns), strength, noise)
     # A given strength ties the prior's variance to the noise, so the slopes use up no rows.
-    return fit._replace(dof=max(equations.rows, 1.0))
+    return fit if noise else fit._replace(dof=max(equations.rows, 1.0))
 
 
 def evidence(equations: Equations, weight: float, noise: float | None) -> Fit:
@@ -50,7 +51,9 @@ def evidence(equations: Equations, weight: float, noise: float | None) -> Fit:
     sizes = np.linalg.norm(equations.design / np.sqrt(weight), axis=0)
     scales = np.divide(1, sizes, out=np.zeros(len(sizes)), where=sizes > 0)
     standard = equations.scaled(scales)
-    return _shrunk("evidence", standard, scales, best_ridge(standard, noise), noise)
+    strength = best_ridge(standard, noise)
+    fit = _shrunk("evidence", standard, scales, strength, noise)
+    return fit if noise else fit._replace(dof=_tuned_dof(standard, strength, len(scales)))
 
 
 def gaussian(equations: Equations, mean: Floats, root: Floats, noise: float | None) -> Fit:
@@ -58,9 +61,10 @@ def gaussian(equations: Equations, mean: Floats, root: Floats, noise: float | No
     _require_noise(noise, equations.rows)
     design, rows = equations.design, equations.rows
     standard = Equations(design, equations.response - design @ mean, rows).scaled(root)
-    noise = noise or best_noise(standard)
-    fit = _shrunk("Gaussian", standard, root, noise, noise)
-    return fit._replace(ridge=None, mean=mean + fit.mean)
+    variance = noise or best_noise(standard)
+    fit = _shrunk("Gaussian", standard, root, variance, variance)
+    dof = np.inf if noise else _tuned_dof(standard, variance, len(mean))
+    return fit._replace(mean=mean + fit.mean, ridge=None, dof=dof)
 
 
 def _shrunk(
@@ -79,17 +83,18 @@ def _shrunk(
         spread = WideSpread(root * np.sqrt(noise / strength), standard, strength)
     else:
         spread = RootSpread(mapped(solution.root) * np.sqrt(noise))
-    dof = _dof(standard.rows, solution.determined, len(root))
     log_evidence = float(standard.log_evidence(solution.misfit, solution.log_stretch, noise))
-    return Fit(mapped(solution.mean), spread, prior, strength, noise, dof, log_evidence)
+    return Fit(mapped(solution.mean), spread, prior, strength, noise, log_evidence)
 
 
-def _dof(rows: float, determined: float, unknowns: int) -> float:
-    """The degrees of freedom of Student's t, which are the rows that the slopes have not used up.
+def _tuned_dof(standard: Equations, strength: float, unknowns: int) -> float:
+    """The rows that are left once each direction that the data determine has used one up.
 
     The wider the table, the more of a prediction's variance is the prior's, which every row helps
     to estimate, and so the fewer rows count as used.
     """
+    squares, rows = standard.spectrum.singular**2, standard.rows
+    determined = (squares / (squares + strength)).sum()
     return float(max(rows - determined * min(rows / unknowns, 1) ** 2, 1))
 
 

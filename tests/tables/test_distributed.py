@@ -12,11 +12,14 @@ import polars as pl
 import pytest
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
+from polars.testing import assert_frame_equal
 from scipy.signal import lfilter
 
 import covary
+from covary import bayes
 from covary.cli import run
 from covary.errors import DataError
+from covary.sensors.fill import filler
 from covary.tables import as_table
 from covary.tables.distributed import DaskTable
 
@@ -81,14 +84,47 @@ def test_fits_equal_the_local_ones(client, values, rng):
         assert_allclose(answer(uneven(table)), answer(table), rtol=1e-9)
 
 
-def test_lags_cross_the_edges_of_partitions(client, values):
-    local, remote = covary.fill(values), covary.fill(uneven(values))
+def test_bayesian_models_equal_the_local_ones(client, values):
+    rows, labels = np.nan_to_num(values), (values[:, 0] > 0).astype(int)
+    known_spread = bayes.GaussianMean(covary.Gaussian.isotropic(np.zeros(4), 10), cov=2)
+    unknown_spread = bayes.NormalInverseWishart(np.zeros(4), np.eye(4), strength=0.1, dof=6)
+    for prior, data, parts in [
+        (bayes.Beta(1, 1), labels, da.from_array(labels, (UNEVEN,))),
+        (bayes.Dirichlet(1, [0, 1]), labels, da.from_array(labels, (UNEVEN,))),
+        (known_spread, values, uneven(values)),
+        (unknown_spread, rows, uneven(rows)),
+    ]:
+        assert_allclose(prior.update(parts).mean, prior.update(data).mean)
+        assert prior.log_evidence(parts) == pytest.approx(prior.log_evidence(data))
+    local, remote = (bayes.Classifier.fit(data, labels) for data in (rows, uneven(rows)))
+    assert_array_equal(remote.predict(uneven(rows)), local.predict(rows))
+    student = unknown_spread.update(rows).predictive
+    assert_allclose(student.logpdf(uneven(values)), student.logpdf(values))
+
+
+def test_a_check_runs_on_the_workers_and_crosses_the_edges_of_partitions(client, values):
+    monitor = covary.Monitor.fit(uneven(values))
+    assert monitor.lags and monitor.limit == pytest.approx(covary.Monitor.fit(values).limit)
+    values[695:720, 0] += 20
+    values[900:1100, 2] = 1
+    start = monitor.check(values[:50])
+    local, remote = (monitor.check(data, after=start) for data in (values, uneven(values)))
+    assert isinstance(remote.score, da.Array) and isinstance(remote.alarm, da.Array)
+    assert_allclose(remote.score, local.score)
+    assert local.event_list and local.finding_list and repr(remote) == repr(local)
+    assert_frame_equal(remote.events, local.events)
+    assert_frame_equal(remote.findings, local.findings)
+
+
+def test_a_fill_crosses_the_edges_of_partitions(client, values, monkeypatch, tmp_path):
+    local = covary.fill(values)
+    monkeypatch.setattr(filler, "sample_rows", lambda table: 0)  # The workers must fill.
+    remote = covary.fill(uneven(values))
     for name in ("values", "lower", "mask"):
         assert isinstance(getattr(remote, name), da.Array)
         assert_allclose(getattr(remote, name).compute(), getattr(local, name), atol=1e-9)
-    monitor = covary.Monitor.fit(uneven(values))
-    assert monitor.lags and monitor.limit == pytest.approx(covary.Monitor.fit(values).limit)
-    assert_allclose(monitor.check(uneven(values)).score, monitor.check(values).score)
+    covary.fill(uneven(values), out=tmp_path / "filled.npy")
+    assert_allclose(np.load(tmp_path / "filled.npy"), local.values, atol=1e-9)
 
 
 def test_frames_come_back_lazy_with_their_index_and_labels(client, frame):

@@ -35,6 +35,8 @@ T = TypeVar("T")
 
 WAVE = 16
 """How many partitions' results come back together, when every one of them is wanted."""
+TABLE_WAVE = 4
+"""The same, when the results are as large as the partitions."""
 ATTEMPTS = 3
 KEPT_CELLS = 1 << 24
 """Without workers that can spill to disk, a larger derived table is computed anew on each pass."""
@@ -121,6 +123,27 @@ class DaskTable(Table):
         results = self._apply(function, overlap, _stacked, keep_empty=True)
         return results.array(self._lengths, like=function(self._no_rows()))
 
+    def scan(
+        self, step: Callable[[T, Iterator[Block], int], tuple[T, NDArray[Any]]], state: T
+    ) -> tuple[list[T], Any]:
+        """The steps are started one by one, or Dask would load partitions far ahead of them."""
+
+        def run(state: T, batch: Batch, start: int) -> tuple[T, NDArray[Any]]:
+            with single_threaded_blas():
+                return step(state, iter([self._selection.block_of(batch, start)]), batch.rows)
+
+        states, outcomes = [], []
+        for number in track(range(len(self._lengths)), "Passing over the partitions"):
+            partition = self._parts.only([number])
+            call = [[TaskRef(partition.keys[0]), self._edges[number]]]
+            outcome = partition.then(partial(run, state), call).persisted()
+            state = outcome.each(operator.itemgetter(0)).merged(operator.add)
+            states.append(state)
+            outcomes += outcome.delayed()
+        results = Parts.of(outcomes).each(operator.itemgetter(1))
+        array = results.array(self._lengths, like=np.empty(0))
+        return states, array if self.lazy else array.compute()
+
     def rebuild(
         self,
         function: Callable[[Block], Floats],
@@ -129,18 +152,23 @@ class DaskTable(Table):
         overlap: Overlap = (0, 0),
         changed: Ints | None = None,
     ) -> Any:
-        if out is not None or not self.lazy:
+        if not self.lazy:
             return super().rebuild(function, columns, out, overlap, changed)
 
         names = self.columns if columns is None else tuple(columns)
         replacement = Replacement(names, columns is None, changed)
 
         def rebuilt(batch: Batch, values: Floats) -> Any:
-            return replacement.applied(batch, values, whole=False).concatenated([])
+            batch = replacement.applied(batch, values, whole=False)
+            return batch.concatenated([]) if out is None else batch.to_polars()
 
         results = self._apply(function, overlap, _stacked, keep_empty=True)
         pairs = zip(self._parts.keys, results.keys, strict=True)
         parts = results.then(rebuilt, (map(TaskRef, pair) for pair in pairs))
+        if out is not None:  # The workers may not share this file system.
+            from covary.tables.files import write
+
+            return write(parts.results(TABLE_WAVE), out)
         like = rebuilt(self._empty, np.empty((0, len(names))))
         if self._divisions is None:
             return parts.array(self._lengths, like)
@@ -161,7 +189,7 @@ class DaskTable(Table):
 
         parts = self._apply(function, overlap, batch)
         if _on_cluster() or self.rows * len(columns) <= KEPT_CELLS:
-            parts = Parts.of(dask.persist(*parts.delayed()))
+            parts = parts.persisted()
         shapes = parts.each(lambda part: [(part.rows, part.schema().weight_column)])
         lengths, weighted = zip(*shapes.merged(operator.add), strict=True)
         empty = batch([(np.empty((0, len(columns))), np.empty(0) if weighted[0] else None)])

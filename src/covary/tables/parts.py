@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import reduce
 from typing import Any, Self, TypeVar
 
+import dask
 from cloudpickle import dumps
 from dask.delayed import Delayed
 from dask.optimization import cull
@@ -55,10 +56,20 @@ class Parts:
             parts = parts.then(lambda *results: reduce(merge, results), groups)
         return Delayed(parts.keys[0], parts.graph).compute()
 
+    def only(self, numbers: Iterable[int]) -> "Parts":
+        """These partitions, and just the tasks that they need."""
+        keys = [self.keys[number] for number in numbers]
+        return Parts(cull(self.graph, keys)[0], keys)
+
+    def persisted(self) -> "Parts":
+        """Computed now, and kept by the workers."""
+        return Parts.of(dask.persist(*self.delayed()))
+
     def results(self, wave: int) -> Iterator[Any]:
-        for keys in track(_batched(self.keys, wave), "Passing over the partitions"):
-            needed = Parts(cull(self.graph, keys)[0], keys)
-            yield from needed.each(lambda result: [result]).merged(operator.add)
+        """In order, computed so many at a time."""
+        waves = _batched(list(range(len(self.keys))), wave)
+        for numbers in track(waves, "Passing over the partitions"):
+            yield from self.only(numbers).each(lambda result: [result]).merged(operator.add)
 
     def delayed(self) -> list[Any]:
         return [Delayed(key, self.graph) for key in self.keys]

@@ -155,6 +155,17 @@ class Table:
             return np.concatenate(list(self.map(function, overlap)))
         return self._gathered(function, overlap, "C")
 
+    def scan(
+        self, step: Callable[[T, Iterator[Block], int], tuple[T, NDArray[Any]]], state: T
+    ) -> tuple[list[T], Any]:
+        """For work that must take the rows in order: the state after each step, and a float a row.
+
+        `step(state, blocks, rows)` leaves the state as it is, and returns the next one with the
+        blocks' results. Here one step takes all the rows. With Dask each partition is a step.
+        """
+        state, results = step(state, self.blocks(), self.rows)
+        return [state], results
+
     def rebuild(
         self,
         function: Callable[[Block], Floats],

@@ -133,10 +133,11 @@ class Monitor(Saved):
             stream = Stream.new(self.model, self.limit, self.columns)
         else:
             stream = after.stream.continued(self.limit)
-        score, absent = feed(stream, data)
+        stream, score, absent = feed(stream, data)
         alarm = score > self.limit
-        score.setflags(write=False)
-        alarm.setflags(write=False)
+        if isinstance(score, np.ndarray):  # Dask rows give Dask arrays.
+            score.setflags(write=False)
+            alarm.setflags(write=False)
         return Check(score, alarm, stream, absent, package_of(data))
 
     def whatif(self, given: Mapping[Name, float], level: float = 0.95) -> WhatIf:

@@ -81,7 +81,7 @@ class Check:
 
     def __repr__(self) -> str:
         return (
-            f"Check({len(self.score):,} rows, {self.alarm.sum():,} in alarm, "
+            f"Check({len(self.score):,} rows, {int(self.alarm.sum()):,} in alarm, "
             f"{len(self.event_list):,} events, {len(self.finding_list):,} findings)"
         )
 

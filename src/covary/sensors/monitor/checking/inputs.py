@@ -13,7 +13,7 @@ from covary.errors import ColumnError
 from covary.sensors.monitor.checking.rows import Rows
 from covary.sensors.monitor.checking.stream import Stream
 from covary.sensors.timeline import in_time_order, microseconds
-from covary.tables import Table, as_table, rows_for
+from covary.tables import Block, Table, as_table, rows_for
 from covary.tables.batches import NO_TIME
 from covary.tables.conversion import package_of
 from covary.typing import Data, Floats, Ints, Name
@@ -24,13 +24,14 @@ _PLAIN_CELLS = float, int, np.number, datetime, NoneType
 _LABEL = object()  # Stands for a pandas row's label, which may be its time.
 
 
-def feed(stream: Stream, data: Data) -> tuple[Floats, list[int]]:
-    """The rows' scores, in the order given, and the positions of the columns that they lack."""
+def feed(stream: Stream, data: Data) -> tuple[Stream, Floats, list[int]]:
+    """The stream after the rows, their scores in the order given, and the columns they lack."""
     first, dim = stream.rows, len(stream.columns)
     size = max(_PIECE_CELLS // len(stream.model.detector.mean), _FEWEST_PIECE_ROWS)
     if few := _few_rows(data, stream.columns, size):
         values, times = few
-        return stream.score(Rows(values, np.arange(first, first + len(values)), times)), []
+        rows = Rows(values, np.arange(first, first + len(values)), times)
+        return stream, stream.score(rows), []
     table, present = _matched(data, stream.columns)
     # A reader keeps an empty column only as a label.
     there = {
@@ -38,8 +39,8 @@ def feed(stream: Stream, data: Data) -> tuple[Floats, list[int]]:
     }
     table, order = in_time_order(table)
 
-    def pieces() -> Iterator[Rows]:
-        for block in table.with_times().blocks():
+    def pieces(blocks: Iterator[Block]) -> Iterator[Rows]:
+        for block in blocks:
             for low in range(0, block.cells.rows, size):
                 piece = block.between(low, min(low + size, block.cells.rows))
                 values = piece.values
@@ -50,11 +51,15 @@ def feed(stream: Stream, data: Data) -> tuple[Floats, list[int]]:
                 positions = first + (turns if order is None else order[turns])
                 yield Rows(values, positions, piece.times)
 
-    score, done = np.empty(table.rows), 0
-    for scores in stream.score_all(pieces()):
-        turns = slice(done, done := done + len(scores))
-        score[turns if order is None else order[turns]] = scores
-    return score, sorted({*range(dim)} - there)
+    def step(before: Stream, blocks: Iterator[Block], rows: int) -> tuple[Stream, Floats]:
+        after, score, done = before.continued(before.alarms.limit), np.empty(rows), 0
+        for scores in after.score_all(pieces(blocks)):
+            turns = slice(done, done := done + len(scores))
+            score[turns if order is None else order[turns]] = scores
+        return after, score
+
+    streams, score = table.with_times().scan(step, stream)
+    return Stream.joined(streams), score, sorted({*range(dim)} - there)
 
 
 def _few_rows(data: Data, columns: Sequence[Name], most: int) -> tuple[Floats, Ints] | None:

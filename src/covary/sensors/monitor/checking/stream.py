@@ -5,7 +5,7 @@ piece, so they go in order. Measuring is most of the work and needs no state, so
 """
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -77,6 +77,16 @@ class Stream:
         trackers = self.runs.continued(), self.alarms.continued(limit), self.drifts.continued()
         rows, memory = self.rows, self.memory.copy()
         return Stream(self.model, self.columns, rows, rows, self.recent, memory, *trackers)
+
+    @staticmethod
+    def joined(streams: list["Stream"]) -> "Stream":
+        """Streams that each continued the one before, as that of a single check."""
+        return replace(
+            streams[-1],
+            first_row=streams[0].first_row,
+            ended_alarms=[alarms for stream in streams for alarms in stream.ended_alarms],
+            ended_runs=[run for stream in streams for run in stream.ended_runs],
+        )
 
     def score(self, piece: Rows) -> Floats:
         return self._conclude(self._measure(self._admit(piece)))

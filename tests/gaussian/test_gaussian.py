@@ -337,3 +337,10 @@ def test_low_rank_distances_of_many_rows_keep_their_digits(stretch, rng):
     right = 4 * rows[:, 0] ** 2 / (1 + stretch**2) + (rows[:, 4:] ** 2).sum(axis=1)
     found = Gaussian.low_rank(0, factor, 1).squared_mahalanobis(rows)
     assert_allclose(found, right, rtol=1e-8)
+
+
+def test_a_constant_that_comes_from_cancellation_keeps_its_rounding():
+    g = Gaussian([0.1, 0.3, 0], np.diag([0, 0, 1])).affine([[3, -1, 0], [0, 0, 1]])
+    assert g.mean[0] != 0
+    assert g.logpdf([0, 0]) == pytest.approx(stats.norm.logpdf(0))
+    assert g.logpdf([1e-12, 0]) == -np.inf

@@ -105,6 +105,13 @@ class Form(ABC):
         """`given` and `rest` together hold every position once."""
         return self.dense.condition(given, rest)
 
+    def allowing(self, sizes: Floats) -> "Form":
+        """The same covariance, for a mean that was summed from terms of these sizes.
+
+        A constant column's value is then known only to their rounding, which may exceed its own.
+        """
+        return self
+
     def root(self) -> Floats:
         require_dense(self.dim, self.rank)
         return self.color(np.eye(self.rank)).T

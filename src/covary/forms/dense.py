@@ -167,6 +167,12 @@ class Dense(Form):
     def with_resolution(self, resolution: Floats) -> "Dense":
         return Dense(Factor(self._root, self.basis, self._inverse), resolution, self._cov)
 
+    def allowing(self, sizes: Floats) -> "Dense":
+        if self.rank == self.dim:
+            return self
+        rounding = np.where(self.diagonal() > 0, 0.0, 2 * EPSILON * sizes)
+        return self.with_resolution(np.maximum(self.resolution, rounding))
+
     def extended(self, positions: Ints, spanning: Floats, resolution: Floats) -> "Dense":
         """The covariance of spanning @ x, where the rows at `positions` are the identity."""
         factor = Factor(spanning @ self._root, positions[self.basis], self._inverse)

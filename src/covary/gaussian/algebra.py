@@ -28,6 +28,7 @@ def affine(gaussian: "Gaussian", matrix: Any, offset: Any, columns: Any) -> "Gau
             columns = list(matrix.index)
         matrix = arguments.linear_map(matrix, gaussian.columns)
         mean, form = matrix @ gaussian.mean, combine.mapped(gaussian.form, matrix)
+        form = form.allowing(abs(matrix) @ np.abs(gaussian.mean))
     names = arguments.names_for(columns, form.dim)
     mean += arguments.vector(0 if offset is None else offset, names, "offset")
     return gaussian.from_form(mean, form, names)
@@ -42,7 +43,7 @@ def observe(gaussian: "Gaussian", matrix: Any, values: Any, noise_cov: Any) -> "
     if noise.rank < noise.dim:
         _require_overlap(combine.mapped(gaussian.form, matrix), noise, expected, values)
     shift, form = combine.observed(gaussian.form, matrix, values - expected, noise)
-    return gaussian.from_form(gaussian.mean + shift, form, gaussian.columns)
+    return _shifted(gaussian, shift, form)
 
 
 def product(first: "Gaussian", second: "Gaussian") -> "Gaussian":
@@ -56,7 +57,7 @@ def product(first: "Gaussian", second: "Gaussian") -> "Gaussian":
     else:
         positions = arguments.positions_of(second.columns, first.columns)
     shift, form = combine.multiplied(first.form, second.form, positions, second.mean - shared.mean)
-    return first.from_form(first.mean + shift, form, first.columns)
+    return _shifted(first, shift, form)
 
 
 def log_overlap(first: "Gaussian", second: "Gaussian") -> float:
@@ -84,6 +85,11 @@ def kl(first: "Gaussian", second: "Gaussian") -> float:
     trace = combine.relative_trace(first.form, second.form)
     volume = second.form.logdet - first.form.logdet
     return max(float(trace - first.rank + second.squared_mahalanobis(first.mean) + volume) / 2, 0.0)
+
+
+def _shifted(gaussian: "Gaussian", shift: Floats, form: Form) -> "Gaussian":
+    form = form.allowing(np.abs(gaussian.mean) + np.abs(shift))
+    return gaussian.from_form(gaussian.mean + shift, form, gaussian.columns)
 
 
 def _noise(cov: Any, readings: range) -> Form:

@@ -74,6 +74,7 @@ def condition(gaussian: "Gaussian", given: Data, columns: Any) -> Any:
         return rest_mean + shift(block.values - known_mean)
 
     means = np.asarray(table.per_row(means_of))
+    form = form.allowing(np.abs(rest_mean))
     left = tuple(gaussian.columns[j] for j in rest)
     if single:
         return gaussian.from_form(means[0], form, left)

@@ -199,9 +199,10 @@ def test_tiny_penalties_on_singular_correlations(rng, penalty):
     for table in (np.column_stack([few, few.sum(axis=1)]), rng.standard_normal((10, 30))):
         corr, dim = np.corrcoef(table.T), table.shape[1]
         precision, dual, gap = solve(corr, np.full(dim, penalty**0.5), 1e-7)
+        dense = precision.to_scipy(np.ones(dim)).toarray()
         assert np.abs(dual - corr).max() <= penalty + 1e-15
         bound = 2 * np.log(np.linalg.cholesky(dual).diagonal()).sum() + dim
-        assert objective(corr, precision.toarray(), penalty) - bound <= gap + 1e-7 <= 2e-7 * dim
+        assert objective(corr, dense, penalty) - bound <= gap + 1e-7 <= 2e-7 * dim
 
 
 def test_constant_and_duplicate_columns(rng, tmp_path):

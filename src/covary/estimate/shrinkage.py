@@ -1,20 +1,26 @@
 """Shrinking a covariance towards a diagonal target, and choosing how far."""
 
-from collections.abc import Callable
-from functools import partial
+import contextlib
 from numbers import Real
 from typing import Literal, TypeAlias
 
 import numpy as np
 
-from covary.errors import ParameterError
+from covary.errors import ConvergenceError, ParameterError
 from covary.estimate.columns import ColumnMoments
 from covary.estimate.summary import complete_moments, summarize
+from covary.forms.diagonal import Diagonal
+from covary.forms.gaps import zero_filled
+from covary.forms.limits import require_dense
 from covary.moments import Moments
 from covary.tables import Block, Table
+from covary.threads import blas_for
 from covary.typing import Floats
 
 Shrinkage: TypeAlias = float | Literal["ledoit-wolf", "oas"] | None
+
+# With gaps and fewer rows than this, the likelihood seldom has a maximum.
+_FEWEST_ROWS_A_COLUMN = 5
 
 
 def shrink(cov: Floats, intensity: float, standardize: bool) -> Floats:
@@ -22,14 +28,14 @@ def shrink(cov: Floats, intensity: float, standardize: bool) -> Floats:
     variances = cov.diagonal()
     shrunk = (1 - intensity) * cov
     spread = variances if standardize else shrunk.diagonal() + intensity * variances.mean()
-    np.fill_diagonal(shrunk, spread)
+    shrunk.flat[:: len(cov) + 1] = spread
     return shrunk
 
 
 def require_valid(shrinkage: Shrinkage) -> None:
-    number = isinstance(shrinkage, Real) and not isinstance(shrinkage, bool)
-    rule = isinstance(shrinkage, str) and shrinkage in ("ledoit-wolf", "oas")
-    if not (shrinkage is None or rule or (number and 0 <= float(shrinkage) <= 1)):
+    if shrinkage is None or (isinstance(shrinkage, str) and shrinkage in ("ledoit-wolf", "oas")):
+        return
+    if not isinstance(shrinkage, Real) or isinstance(shrinkage, bool) or not 0 <= shrinkage <= 1:
         raise ParameterError(
             f"shrinkage is {shrinkage!r}; give a number from 0 to 1, 'ledoit-wolf' or 'oas'"
         )
@@ -38,29 +44,39 @@ def require_valid(shrinkage: Shrinkage) -> None:
 def choose_intensity(
     source: Table | Moments, shrinkage: Shrinkage, standardize: bool, mean: Floats | None
 ) -> tuple[float, Table | Moments]:
-    """The intensity, and what to fit next: the moments, if there are no gaps and they are known."""
+    """The intensity, and what to fit next: the moments, if choosing has found the right ones."""
     if not isinstance(shrinkage, str):
         return float(shrinkage or 0), source
-    if isinstance(source, Moments) and shrinkage == "ledoit-wolf":
-        raise ParameterError(
-            "Ledoit-Wolf shrinkage needs the rows' fourth moments; pass the rows, or use 'oas'"
-        )
-    complete = source if isinstance(source, Moments) else complete_moments(source)
-    if isinstance(source, Table) and complete.incomplete:
-        moments, rows = shrunk_moments(source, standardize, mean)
+    if isinstance(source, Moments):
+        if shrinkage == "ledoit-wolf":
+            raise ParameterError(
+                "Ledoit-Wolf shrinkage needs the rows' fourth moments; pass the rows, or use 'oas'"
+            )
+        return _oas(source.about(mean).cov(), source.weight, standardize), source
+    require_dense(source.dim)
+    moments = complete_moments(source)
+    if gaps := moments.incomplete > 0:
+        moments, rows = _shrunk_moments(source, standardize, mean)
     else:
-        moments, rows = complete.about(mean), complete.weight
-    if isinstance(source, Table) and shrinkage == "ledoit-wolf":
-        noise = partial(_sampling_noise, source, moments.mean, bool(complete.incomplete))
-        intensity = _intensity(moments.cov(), standardize, noise)
-    else:
-        intensity = _oas(moments.cov(), rows, standardize)
-    return intensity, source if complete.incomplete else complete
+        moments, rows = moments.about(mean), moments.weight
+    if shrinkage == "oas":
+        return _oas(moments.cov(), rows, standardize), moments
+    return _ledoit_wolf(source, moments, standardize, gaps), source if gaps else moments
 
 
-def shrunk_moments(
-    table: Table, standardize: bool = True, mean: Floats | None = None
-) -> tuple[Moments, float]:
+def stable_moments(table: Table) -> Moments:
+    """By maximum likelihood, or with shrinkage inside EM where gaps leave too little for that."""
+    require_dense(table.dim)
+    moments = complete_moments(table)
+    if not moments.incomplete:
+        return moments
+    if moments.count + moments.incomplete > _FEWEST_ROWS_A_COLUMN * table.dim:
+        with contextlib.suppress(ConvergenceError):
+            return summarize(table).moments
+    return _shrunk_moments(table, standardize=True, mean=None)[0]
+
+
+def _shrunk_moments(table: Table, standardize: bool, mean: Floats | None) -> tuple[Moments, float]:
     """Moments by EM with OAS inside each step, which has an answer however few the rows are.
 
     Also returns about how many rows a pair of columns shares.
@@ -74,42 +90,62 @@ def shrunk_moments(
     return summarize(table, regularize, mean).moments, rows
 
 
-def _intensity(cov: Floats, standardize: bool, noise: Callable[[Floats, Floats], float]) -> float:
-    """Both rules divide the matrix's expected squared error by its distance from the target."""
-    variances = cov.diagonal() if standardize else np.full(len(cov), cov.diagonal().mean())
-    units = np.divide(1, np.sqrt(variances), out=np.zeros(len(cov)), where=variances > 0)
-    scaled = cov * units * units[:, None]
-    distance = ((scaled - np.diag(variances > 0)) ** 2).sum()
-    error = max(noise(scaled, units), 0.0)
-    return float(error / distance) if error < distance else 1.0
+class _Scaled:
+    """A covariance in the units in which its target is the identity."""
+
+    def __init__(self, cov: Floats, standardize: bool) -> None:
+        target = cov.diagonal() if standardize else np.full(len(cov), cov.trace() / len(cov))
+        self._varying = target > 0
+        self.variances = np.where(self._varying, target, 1.0)
+        """The target's variances, with ones for constant columns."""
+        std = np.sqrt(self.variances)
+        self.cov = cov / std
+        self.cov /= std[:, None]
+
+    def intensity(self, squared_error: float) -> float:
+        """Both rules divide the expected squared error by the squared distance from the target."""
+        offset = self.cov.copy()
+        offset.flat[:: len(offset) + 1] -= self._varying
+        error, distance = max(squared_error, 0.0), _squared_norm(offset)
+        return error / distance if error < distance else 1.0
 
 
 def _oas(cov: Floats, rows: float, standardize: bool) -> float:
     """Chen, Wiesel, Eldar and Hero (2010), without the terms in 2/d, as scikit-learn has it."""
-
-    def noise(scaled: Floats, _: Floats) -> float:
-        return float((np.vdot(scaled, scaled) + scaled.trace() ** 2) / (rows + 1))
-
-    return _intensity(cov, standardize, noise)
+    scaled = _Scaled(cov, standardize)
+    return scaled.intensity(float(_squared_norm(scaled.cov) + scaled.cov.trace() ** 2) / (rows + 1))
 
 
-def _sampling_noise(table: Table, mean: Floats, gaps: bool, scaled: Floats, units: Floats) -> float:
-    """Ledoit and Wolf (2004): the summed variances of the entries, from the rows' products."""
+def _ledoit_wolf(table: Table, moments: Moments, standardize: bool, gaps: bool) -> float:
+    """Ledoit and Wolf (2004): the error is the entries' summed variances, by fourth moments."""
+    scaled, mean = _Scaled(moments.cov(), standardize), moments.mean
 
-    def sums(block: Block) -> Floats:
-        squares = block.values - mean
-        squares *= units
-        squares *= squares
-        weights = np.ones(len(squares)) if block.weights is None else block.weights
-        if block.weights is not None:
-            squares[weights == 0] = 0.0
-        if not gaps:
-            return np.array([weights @ squares.sum(axis=1) ** 2, weights.sum()])
-        seen, squares = 1.0 - np.isnan(squares), np.nan_to_num(squares)
-        return np.array([(squares.T * weights) @ squares, (seen.T * weights) @ seen])
+    def fourth_powers(block: Block) -> float:
+        with np.errstate(over="ignore", invalid="ignore"):  # A row without weight may be anything.
+            squares = Diagonal(scaled.variances).distances(block.cells, mean)
+        if block.weights is None:
+            return _squared_norm(squares)
+        return float(block.weights[block.weights > 0] @ squares[block.weights > 0] ** 2)
 
-    fourth, rows = table.reduce(sums)
+    def pair_sums(block: Block) -> Floats:
+        """(2, d, d): each pair's products of squares, and the weight of the rows that have it."""
+        rows, weights = block.values, block.weights
+        roots = 1.0 if weights is None else np.sqrt(weights[weights > 0, None])
+        rows = rows if weights is None else rows[weights > 0]
+        squares = zero_filled((rows - mean) ** 2 / scaled.variances) * roots
+        seen = ~np.isnan(rows) * roots
+        return np.array([squares.T @ squares, seen.T @ seen])
+
     if not gaps:
-        return float((fourth / rows - np.vdot(scaled, scaled)) / rows)
+        fourth = table.reduce(fourth_powers) / moments.weight
+        return scaled.intensity((fourth - _squared_norm(scaled.cov)) / moments.weight)
+    with blas_for(table.dim):
+        products, rows = table.reduce(pair_sums)
     shared = rows > 0
-    return float(((fourth[shared] / rows[shared] - scaled[shared] ** 2) / rows[shared]).sum())
+    variances = (products[shared] / rows[shared] - scaled.cov[shared] ** 2) / rows[shared]
+    return scaled.intensity(float(variances.sum()))
+
+
+def _squared_norm(array: Floats) -> float:
+    """Not by BLAS, which would wake its threads for too little work."""
+    return float(np.einsum("i,i", array.ravel(), array.ravel()))

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from covary.kernels.jit import helper, inlined, kernel, unsigned
+from covary.kernels.jit import helper, inlined, kernel, signed, unsigned
 from covary.typing import Floats, Ints
 
 # A smaller coefficient is only rounding, and would look large across very different units.
@@ -43,14 +43,14 @@ def condition_states(
     """
     (order, edges), (std, resolution) = groups, scales
     logdets, ranks, variances, hidden = results
-    rank, dim = len(effects), len(std)
+    rank, dim, zero = len(effects), len(std), signed(0)
     unknown, gain = np.empty(effects.shape), np.empty((1, rank + dim))
     rules, stack = np.empty((dim - rank, rank)), np.empty((min(rank, dim - rank), dim))
     revealing, sizes = np.empty(rank, np.int64), np.empty(2 * dim)
     for group in range(len(edges) - 1):
         rows, pattern = order[edges[group] : edges[group + 1]], cells[order[edges[group]]]
         # The rows of `unknown` become a root of the state's covariance, given the basis cells.
-        count, logdet = 0, 0.0
+        count, logdet = signed(0), 0.0
         for j in range(rank):
             if np.isnan(pattern[j]):
                 _set_to_zero(unknown, count)
@@ -68,13 +68,13 @@ def condition_states(
             column, variance = _least_known(unknown, count, pattern, resolution)
             if column < 0:
                 break
-            _set_to_zero(gain, 0)
+            _set_to_zero(gain, zero)
             for a in range(count):
-                _add(gain, 0, unknown[a, rank + column] / variance, unknown, a)
+                _add(gain, zero, unknown[a, rank + column] / variance, unknown, a)
             for i in rows:
-                _add(states, i, cells[i, column] - states[i, rank + column], gain, 0)
+                _add(states, i, cells[i, column] - states[i, rank + column], gain, zero)
             for a in range(count):
-                _add(unknown, a, -unknown[a, rank + column], gain, 0)
+                _add(unknown, a, -unknown[a, rank + column], gain, zero)
             logdet += np.log(variance * std[column] ** 2)
             revealing[revealed] = column
             revealed += 1

@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from covary.errors import DataError
-from covary.estimate.lasso import moments_of
+from covary.estimate.shrinkage import stable_moments
 from covary.moments import Moments
 from covary.reporting.clock import Clock
 from covary.reporting.survey import Survey, rows_at, survey
@@ -66,7 +66,7 @@ class Analysis:
     @cached_property
     def moments(self) -> Moments:
         """Of all the rows, faulty or not, and of the columns that vary."""
-        return moments_of(self.table.select(self.survey.varying))
+        return stable_moments(self.table.select(self.survey.varying))
 
     @cached_property
     def means(self) -> Floats:

@@ -1,8 +1,5 @@
 """A point on EM's way, held as a triangular root so that a tiny spread keeps its digits."""
 
-from dataclasses import dataclass
-from functools import cached_property
-
 import numpy as np
 
 from covary.forms.dense import Dense
@@ -10,56 +7,48 @@ from covary.forms.rank import Factor, invert_lower
 from covary.typing import Floats, Ints
 
 
-@dataclass(frozen=True)
 class Estimate:
     """A Gaussian of rank r over d columns.
 
-    A *move* is an (r + 1, r) array that describes another one in this one's whitened coordinates:
-    its mean, and below that its transposed root, which is upper triangular.
+    `stacked` is (r + 1, d): the mean, and below it the transposed root, which is upper triangular
+    in the `basis` columns. A mix of two such arrays is again one.
     """
 
-    stacked: Floats
-    """(r + 1, d): the mean, and below it the transposed root."""
-    basis: Ints
-    """The columns in which the root is triangular."""
-    resolution: Floats
+    def __init__(self, stacked: Floats, basis: Ints, resolution: Floats) -> None:
+        self.stacked, self.basis, self.resolution = stacked, basis, resolution
+        self.mean, root = stacked[0], stacked[1:].T
+        lower = root[basis]
+        self._spreads = lower.diagonal()
+        self.form = Dense(Factor(root, basis, invert_lower(lower)), resolution)
+        self.std = np.sqrt(self.form.diagonal())
+        self.inflation = float((self.std[basis] / self.form.basis_spread()).max() ** 2)
+        """The largest ratio of a basis column's variance to its variance given the others."""
 
     @classmethod
     def of(cls, mean: Floats, form: Dense) -> "Estimate":
         return cls(np.vstack([mean, form.root().T]), form.basis, form.resolution)
 
-    @property
-    def mean(self) -> Floats:
-        return np.asarray(self.stacked[0])
-
-    @cached_property
-    def form(self) -> Dense:
-        root = self.stacked[1:].T
-        return Dense(Factor(root, self.basis, invert_lower(root[self.basis])), self.resolution)
-
-    @cached_property
-    def std(self) -> Floats:
-        return np.sqrt(self.form.diagonal())
-
-    @cached_property
-    def inflation(self) -> float:
-        """The largest ratio of a basis column's variance to its variance given the others."""
-        return float((self.std[self.basis] / self.form.basis_spread()).max() ** 2)
-
-    def moved(self, move: Floats) -> "Estimate":
-        stacked = move @ self.stacked[1:]
-        stacked[0] += self.mean
+    def like(self, stacked: Floats) -> "Estimate":
+        """Another estimate on the same flat."""
         return Estimate(stacked, self.basis, self.resolution)
 
-    def move_to(self, stacked: Floats) -> Floats:
-        """The move that leads to this mean and root."""
-        stacked = stacked.copy()
-        stacked[0] -= self.mean
-        return self.form.whiten(stacked)
+    def after(self, move: Floats) -> Floats:
+        """The stacked array of an (r + 1, r) one in this estimate's whitened coordinates."""
+        stacked = move @ self.stacked[1:]
+        stacked[0] += self.mean
+        return stacked
 
-    def distance_to(self, other: "Estimate") -> float:
+    def towards(self, stacked: Floats, leap: float) -> "Estimate":
+        """That estimate, but with no spread multiplied or divided by more than `leap`."""
+        ratios = stacked[1:].take(self.basis, axis=1).diagonal() / self._spreads
+        excess = ratios - np.minimum(np.maximum(ratios, 1 / leap), leap)
+        if excess.any():
+            stacked = stacked - np.append(0.0, excess)[:, None] * self.stacked
+        return self.like(stacked)
+
+    def distance_to(self, stacked: Floats) -> float:
         """About the largest change in a mean or a covariance, in standard deviations."""
-        changes = np.abs(other.stacked - self.stacked).max(axis=0)[self.basis]
+        changes = np.abs(stacked - self.stacked).max(axis=0)[self.basis]
         return 2 * float((changes / self.std[self.basis]).max())
 
     def whitened(self, cov: Floats) -> Floats:

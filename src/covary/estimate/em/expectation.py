@@ -14,7 +14,7 @@ from covary.forms.gaps import fill_by_root, precision_for_gaps, shares_large_blo
 from covary.forms.patterns import by_gaps
 from covary.moments import Moments
 from covary.tables import Block, Table
-from covary.typing import Floats, read_only
+from covary.typing import Floats
 
 # The more rows a block has, the more of them share their gaps.
 _CONDENSED_CELLS = 3 << 18
@@ -133,9 +133,4 @@ def _condensed(block: Block, centre: Floats) -> tuple[Floats, Floats]:
         weights = np.ones(len(rows))
     else:
         rows, weights = rows[weights > 0], weights[weights > 0]
-    out, out_weights = np.empty(rows.shape), np.empty(len(rows))
-    rows, weights, centre = map(read_only, (rows, weights, centre))
-    count = condense(rows, weights, centre, *by_gaps(np.isnan(rows)), out, out_weights)
-    if count > len(rows) // 2:
-        return out[:count], out_weights[:count]
-    return out[:count].copy(), out_weights[:count].copy()
+    return condense(rows, weights, centre, *by_gaps(np.isnan(rows)))

@@ -9,9 +9,10 @@ import numpy as np
 from covary.errors import ConvergenceError
 from covary.estimate.columns import ColumnMoments
 from covary.estimate.em import identification
-from covary.estimate.em.ascent import MAX_STEPS, Ascent, Progress, Regularizer, Step
+from covary.estimate.em.ascent import MAX_STEPS, Ascent, Progress
 from covary.estimate.em.estimate import Estimate
 from covary.estimate.em.expectation import GappyRows
+from covary.estimate.em.step import Regularizer, Step
 from covary.estimate.em.support import FINEST_SPREAD, Support
 from covary.forms.dense import Dense
 from covary.moments import Moments
@@ -36,12 +37,9 @@ class _Tolerance:
     """A column seen in a share of the rows converges at about that rate."""
 
     def is_met(self, progress: Progress) -> bool:
-        step, left = progress
-        if left > max(self.distance, step.noise):
-            return False
-        return bool(
-            np.abs(step.residual).max() <= max(self.distance * self.rarest_share, step.noise)
-        )
+        residual, noise = np.abs(progress.step.residual).max(), progress.step.noise
+        small_step = residual <= max(self.distance * self.rarest_share, noise)
+        return bool(small_step and progress.left <= max(self.distance, noise))
 
 
 def expected_moments(
@@ -68,11 +66,11 @@ def expected_moments(
             shift, form = np.zeros(table.dim), Dense.from_cov(start)
         elif regularize is None:
             support = Support(table, mean, centre, np.sqrt(columns.variance))
-            answer = _maximum_likelihood(ascent, support, columns.count, enough).image
+            answer = _maximum_likelihood(ascent, support, columns.count, enough).image()
             shift, form, cov = answer.mean, answer.form, answer.form.cov()
         else:
             step = _regularized(ascent, Estimate.of(0 * centre, Dense.from_cov(start)), enough)
-            shift, cov = step.image.mean, step.estimate.colored(step.cov)
+            shift, cov = step.image().mean, step.estimate.colored(step.cov)
             form = Dense.from_cov(cov + step.added)
     return Moments(
         table.columns, columns.count, rows.weight, centre, shift, cov * rows.weight
@@ -154,8 +152,8 @@ def _eased(ascent: Ascent, start: Estimate) -> Estimate:
 
     for strength in _EASING_RIDGES:
         stronger = replace(ascent, regularize=partial(with_ridge, strength))
-        for step, left in islice(stronger.climb(start), _PATIENCE):
-            start = step.image
-            if left < _ROUGHLY:
+        for progress in islice(stronger.climb(start), _PATIENCE):
+            if progress.left < _ROUGHLY:
                 break
+        start = progress.step.image()
     return start

@@ -4,8 +4,9 @@ import numpy as np
 
 from covary.errors import ConvergenceError, listed
 from covary.estimate.columns import ColumnMoments
-from covary.estimate.em.ascent import Ascent, Step
+from covary.estimate.em.ascent import Ascent
 from covary.estimate.em.estimate import Estimate
+from covary.estimate.em.step import Step
 from covary.estimate.em.support import Support, together
 from covary.tables import Block, Table
 from covary.typing import Floats, Ints
@@ -38,17 +39,17 @@ def require_pairs(support: Support) -> None:
 
 def require_unique(ascent: Ascent, answer: Step) -> None:
     """Push the answer in a random direction. EM brings back whatever the data determine."""
-    home = reached = answer.image
+    home = reached = answer.image()
     rank = len(home.basis)
     push = np.triu(np.random.default_rng(0).standard_normal((rank, rank))) * _PUSH / rank
-    pushed = home.moved(np.vstack([np.zeros(rank), np.eye(rank) + push]))
+    pushed = home.after(np.vstack([np.zeros(rank), np.eye(rank) + push]))
     near_enough = max(_RETURNED * home.distance_to(pushed), 100 * answer.noise)
-    for step, left in ascent.climb(pushed):
-        reached = step.image
-        away = home.distance_to(reached)
+    for progress in ascent.climb(home.like(pushed)):
+        reached = progress.step.image()
+        away = home.distance_to(reached.stacked)
         if away < near_enough:
             return
-        if left < _STALLED * away:
+        if progress.left < _STALLED * away:
             break
     names = listed(ascent.rows.table.columns[j] for j in _most_changed(home, reached))
     raise ConvergenceError(

@@ -5,14 +5,16 @@ maximises log det W over the W with S's diagonal and |W_ij - S_ij| <= penalty_ij
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from covary.errors import ConvergenceError
-from covary.kernels.graphical_lasso import Sparse, pull_into_bounds, squared_residual, sweep
+from covary.estimate.lasso.precision import Precision
+from covary.kernels import graphical_lasso as kernels
+from covary.kernels.graphical_lasso import Sparse
 from covary.threads import thread_map
 from covary.typing import Floats, Ints
 
@@ -29,15 +31,11 @@ _MOST_POLISHING_SWEEPS = 100
 
 
 class Solution(NamedTuple):
-    precision: sparse.csr_array
+    precision: Precision
     model: Floats
     """W, the dual solution: the precision's inverse, to within the gap."""
     gap: float
     """A bound on how far the objective is above its minimum."""
-
-    @property
-    def edges(self) -> int:
-        return int(self.precision.nnz - len(self.model)) // 2
 
 
 def solve(
@@ -53,43 +51,38 @@ def solve(
     If `confined`, there may be edges only where `start` has them.
     """
     dim = len(sample)
-    groups = _components(start.precision if start and confined else _strong_pairs(sample, reach))
-    model = np.zeros((dim, dim)) if len(groups) > 1 else None
+    if dim < _GROUP_COLUMNS:
+        return _solve_together(sample, reach, tolerance, start, confined)
+    linked = start.precision[1:3] if start and confined else _strong_pairs(sample, reach)
+    if len(groups := _components(dim, *linked)) == 1:
+        return _solve_together(sample, reach, tolerance, start, confined)
+    model = np.zeros((dim, dim))
 
     def solve_group(members: Ints) -> Solution:
-        square: Any = ... if model is None else np.ix_(members, members)
-        target, own_reach = sample[square], reach[members]
-        guess = np.eye(len(members)) if start is None else np.array(start.model[square])
-        edges = None if start is None else start.precision[members][:, members]
-        pull_into_bounds(target, guess, own_reach)
-        if edges is not None and confined:
-            target = np.where((edges != 0).toarray(), target, np.nan)
-        solution = _descend(target, own_reach, tolerance, guess, edges)
-        if model is not None:
-            model[square] = solution.model
+        square = np.ix_(members, members)
+        own = start and Solution(start.precision.take(members), start.model[square], math.inf)
+        solution = _solve_together(sample[square], reach[members], tolerance, own, confined)
+        model[square] = solution.model
         return solution
 
     parts = list(thread_map(solve_group, groups))
-    if model is None:
-        return parts[0]
-    places = np.argsort(np.concatenate(groups))
-    precision = sparse.block_diag([part.precision for part in parts], "csr")[places][:, places]
+    precision = Precision.joined([part.precision for part in parts], groups)
     return Solution(precision, model, sum(part.gap for part in parts))
 
 
-def _strong_pairs(sample: Floats, reach: Floats) -> sparse.csr_array:
-    """The graph |S_ij| > penalty_ij. The solution has no edge between its components."""
+def _strong_pairs(sample: Floats, reach: Floats) -> tuple[Ints, Ints]:
+    """Where |S_ij| > penalty_ij. The solution has no edge between the components of that graph."""
     strips = [slice(row, row + _GROUP_COLUMNS) for row in range(0, len(sample), _GROUP_COLUMNS)]
     links = [
         np.flatnonzero(np.abs(sample[rows]) > reach[rows, None] * reach) + rows.start * len(sample)
         for rows in strips
     ]
-    pairs = np.divmod(np.concatenate(links), len(sample))
-    return sparse.csr_array((np.ones(len(pairs[0])), pairs), sample.shape)
+    return np.divmod(np.concatenate(links), len(sample))
 
 
-def _components(graph: sparse.csr_array) -> list[Ints]:
+def _components(dim: int, rows: Ints, columns: Ints) -> list[Ints]:
     """The connected components, largest first, with the small ones gathered into groups."""
+    graph = sparse.csr_array((np.ones(len(rows)), (rows, columns)), (dim, dim))
     _, labels = connected_components(graph, directed=False)
     sizes = np.bincount(labels)
     by_size = np.argsort(sizes, kind="stable")
@@ -98,24 +91,37 @@ def _components(graph: sparse.csr_array) -> list[Ints]:
     return [np.flatnonzero(group_of[labels] == group) for group in np.unique(group_of)[::-1]]
 
 
-def _descend(
-    sample: Floats, reach: Floats, tolerance: float, model: Floats, start: sparse.csr_array | None
+def _solve_together(
+    sample: Floats, reach: Floats, tolerance: float, start: Solution | None, confined: bool
 ) -> Solution:
+    model = np.eye(len(sample)) if start is None else start.model.copy()
+    kernels.pull_into_bounds(sample, model, reach)
+    if start and confined:
+        allowed = np.eye(len(sample), dtype=bool)
+        allowed[start.precision.rows, start.precision.columns] = True
+        sample = np.where(allowed, sample, np.nan)
+    return _descend(sample, reach, tolerance, model, start.precision if start else None)
+
+
+def _descend(
+    sample: Floats, reach: Floats, tolerance: float, model: Floats, start: Precision | None
+) -> Solution:
+    """Sweep until the duality gap is proven. `model` is updated in place."""
     dim = len(sample)
     old, new = _regressions(dim, start), _regressions(dim, None)
-    diagonal = np.empty(dim)
+    diagonal, room = np.empty(dim), kernels.room_for_sweeps(dim)
     accuracy = 0.02 * min(1.0, reach.min() ** 2)
     gap_per_change = 0.3  # A guess, until a proof has been tried. It spares those that would fail.
     least_change, last_progress = math.inf, 0
     for done in range(MOST_SWEEPS):
         # The slower a problem proves to be, the more it gains from over-relaxation.
         overshoot = min(max(done - 2, 0) / (done + 9), _MOST_OVERSHOOT)
-        change = sweep(sample, model, reach, old, new, diagonal, accuracy, overshoot)
+        change = kernels.sweep(sample, model, reach, old, new, diagonal, accuracy, overshoot, room)
         old, new = new, old
         if change < least_change:
             least_change, last_progress = change, done
         only_rounding = done > last_progress + _PATIENCE and least_change < (1e-10 * dim) ** 2
-        if only_rounding or not (diagonal > 0).all():
+        if only_rounding or not diagonal.min() > 0:
             break
         # A regression need only be a little more exact than the matrix that it is fitted to.
         accuracy = max(min(accuracy * 0.9, 0.2 * math.sqrt(change) / dim), _ROUNDING)
@@ -135,37 +141,34 @@ def _descend(
 
 def _polishing(sweeps: int, regressions: Sparse) -> bool:
     starts = regressions[0]
-    dim, slopes = len(starts) - 1, starts[-1]
+    dim, slopes = len(starts) - 1, int(starts[-1])
     sweep_work = dim**2 + slopes**2 // dim
-    return bool(sweeps < min(_MOST_POLISHING_SWEEPS, _POLISHING_WORK // sweep_work))
+    return sweeps < min(_MOST_POLISHING_SWEEPS, _POLISHING_WORK // sweep_work)
 
 
-def _regressions(dim: int, precision: sparse.csr_array | None) -> Sparse:
+def _regressions(dim: int, precision: Precision | None) -> Sparse:
     """Room for each column's regression on the others, filled from a precision if there is one."""
-    # Only the pages that are written to take up memory.
     columns, slopes = np.empty(dim**2, np.int64), np.empty(dim**2)
-    starts = np.zeros(dim + 1, np.int64)
-    if precision is not None:
-        rows = sparse.eye_array(dim, format="csr") - precision / precision.diagonal()[:, None]
-        rows.setdiag(0)
-        rows.eliminate_zeros()
-        starts[:], columns[: rows.nnz], slopes[: rows.nnz] = rows.indptr, rows.indices, rows.data
-    return starts, columns, slopes
+    if precision is None:
+        return np.zeros(dim + 1, np.int64), columns, slopes
+    count = len(precision.values)
+    columns[:count] = precision.columns
+    slopes[:count] = -precision.values / precision.diagonal[precision.rows]
+    return precision.starts, columns, slopes
 
 
-def _symmetric_precision(regressions: Sparse, diagonal: Floats) -> sparse.csr_array:
+def _symmetric_precision(regressions: Sparse, diagonal: Floats) -> Precision:
     """Each edge is estimated from both of its ends. It is kept if they agree on its sign."""
     starts, columns, slopes = regressions
-    dim, count = len(diagonal), starts[-1]
-    values = -slopes[:count] * np.repeat(diagonal, np.diff(starts))
-    rows = sparse.csr_array((values, columns[:count], starts), (dim, dim))
-    mirrored = rows.T.tocsr()
-    agreed = (rows + mirrored).multiply(rows.multiply(mirrored) > 0)
-    return agreed / 2 + sparse.diags_array(diagonal, format="csr")
+    rows = np.arange(len(diagonal)).repeat(starts[1:] - starts[:-1])
+    values = -slopes[: len(rows)] * diagonal[rows]
+    lopsided = Precision(diagonal, rows, columns[: len(rows)], values)
+    mirrored = lopsided.mirrored(values)
+    return lopsided._replace(values=(values + mirrored) / 2).keeping(values * mirrored > 0)
 
 
 def _duality_gap(
-    sample: Floats, model: Floats, reach: Floats, precision: sparse.csr_array, *, sharp: bool
+    sample: Floats, model: Floats, reach: Floats, precision: Precision, *, sharp: bool
 ) -> float:
     """A bound that needs no determinant.
 
@@ -174,11 +177,12 @@ def _duality_gap(
     is positive, so P is positive definite as W is. r is at most |P W - I|, which is quick to find,
     but far too large if W is nearly singular. `sharp` takes r^2 = tr((P W - I)^2) itself.
     """
-    arrays = precision.indptr.astype(np.int64), precision.indices.astype(np.int64), precision.data
-    squared = squared_residual(sample, model, reach, arrays)
+    dim, edges = len(model), (precision.starts, precision.columns, precision.values)
+    squared = kernels.squared_residual(sample, model, reach, edges, precision.diagonal)
     if sharp:
-        residual = precision @ model - np.eye(len(model))
+        matrix = precision.to_scipy(np.ones(dim))
+        residual = matrix @ model - np.eye(dim)
         # Rounding in P W is allowed for, as it does not cancel as the rest does.
-        rounding = _ROUNDING * np.linalg.norm(precision.data)
+        rounding = _ROUNDING * np.linalg.norm(matrix.data)
         squared = min(squared, float(abs(np.vdot(residual, residual.T)) + rounding**2))
     return squared / (2 * (1 - math.sqrt(squared))) if squared < 1 else math.inf

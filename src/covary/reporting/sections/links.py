@@ -7,7 +7,7 @@ import numpy as np
 
 from covary import plot
 from covary.estimate.fit import fit
-from covary.estimate.lasso import moments_of
+from covary.estimate.shrinkage import stable_moments
 from covary.gaussian import Gaussian
 from covary.plot.graphs import Link, network_of
 from covary.reporting.analysis import Analysis
@@ -80,7 +80,7 @@ def _direct_links(analysis: Analysis, columns: Sequence[Name], pairs: int) -> li
     (usable,) = ((seen.sum(axis=0) > 2) & (np.fmax.reduce(rows) > np.fmin.reduce(rows))).nonzero()
     if len(usable) < 2:
         return []
-    corr = fit(moments_of(as_table(rows[:, usable]))).corr
+    corr = fit(stable_moments(as_table(rows[:, usable]))).corr
     partial = Gaussian(0, corr + _RIDGE * np.eye(len(corr))).partial_corr
     shared_rows = seen[:, usable].T.astype(np.float32) @ seen[:, usable]
     errors = 1 / np.sqrt(np.maximum(shared_rows - len(usable) - 1, 1e-9))

@@ -2,7 +2,6 @@
 
 import dataclasses
 import datetime
-import glob
 import json
 import math
 import numbers
@@ -100,8 +99,12 @@ def guard(out: FilePath | None, *inputs: FilePath | None, overwrite: bool = Fals
         raise FileError(f"cannot write {out}: its folder does not exist")
     if overwrite or not target.is_file():
         return
+    from covary.tables.files import expand
+
     for given in filter(None, inputs):
-        pattern = "/dev/stdin" if given == "-" else str(Path(given).expanduser())
-        paths = map(Path, [pattern, *glob.glob(pattern, recursive=True)])  # noqa: PTH207
-        if any(path.exists() and path.samefile(target) for path in paths):
+        try:
+            paths = expand("/dev/stdin" if given == "-" else given)
+        except FileError:  # The command will say so in its own words.
+            continue
+        if any(path.samefile(target) for path in paths):
             raise FileError(f"{out} is also an input; write elsewhere, or pass --overwrite")

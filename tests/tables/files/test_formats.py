@@ -15,7 +15,7 @@ from polars.testing import assert_frame_equal
 
 import covary
 from covary.errors import ColumnError, CovaryError, FileError, LimitError
-from covary.tables.files import binary, follow, parts, write
+from covary.tables.files import binary, data_file, follow, parts, write
 
 SUFFIXES = [".csv", ".tsv", ".csv.gz", ".xlsx", ".parquet", ".arrow"]
 
@@ -39,6 +39,7 @@ def test_a_file_too_large_for_memory_reads_the_same(
     tmp_path, frame, suffix, small_chunks, monkeypatch
 ):
     monkeypatch.setattr(parts, "MEMORY_BYTES", 1000)
+    monkeypatch.setattr(data_file, "FEWEST_BATCH_CELLS", 1)
     monkeypatch.setattr(binary, "PART_CELLS", 100)
     write([frame.fill_null(-999)], path := tmp_path / f"table{suffix}")
     file = pickle.loads(pickle.dumps(covary.scan(path)))

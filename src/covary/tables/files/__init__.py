@@ -9,7 +9,8 @@ Reading has three steps, each of which uses only those before it:
 
 from covary.tables.files.data_file import DataFile, read, scan
 from covary.tables.files.live import follow
+from covary.tables.files.source import expand
 from covary.tables.files.summary import ReadSummary
 from covary.tables.files.writing import format_of, write
 
-__all__ = ["DataFile", "ReadSummary", "follow", "format_of", "read", "scan", "write"]
+__all__ = ["DataFile", "ReadSummary", "expand", "follow", "format_of", "read", "scan", "write"]

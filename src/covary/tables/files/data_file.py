@@ -2,7 +2,7 @@
 
 import re
 import weakref
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,8 @@ from covary.tables.files.plan import NOT_CHOSEN, make_plan
 from covary.tables.files.source import copy_of, expand, is_pipe, name_of, parse_files
 from covary.tables.files.summary import ReadSummary
 from covary.typing import FilePath, Name
+
+FEWEST_BATCH_CELLS = 1 << 18
 
 
 def scan(path: FilePath, **options: Any) -> "DataFile":
@@ -112,7 +114,13 @@ class DataFile:
         if unknown := set(names).difference(self.names):
             raise ColumnError(f"{self.summary.name} has no column {listed(sorted(unknown))}")
         parts = self._timed_parts if self.time_column in names else self._parts
-        return (self._batch(part, names) for part in parts if part.rows)
+        return _joined(self._batch(part, names) for part in parts if part.rows)
+
+    def originals(self) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
+        """For each run of rows: the numeric columns as read, and all the cells as written."""
+        for part, cells in zip(self._parts, self.source.verbatim(), strict=True):
+            if part.rows:
+                yield self._batch(part, list(self.gaps)), cells
 
     def __repr__(self) -> str:
         return str(self.summary)
@@ -141,11 +149,7 @@ class DataFile:
     def _as_written(self) -> Iterator[pl.DataFrame]:
         if len(self.gaps) == len(self._written):
             return self.batches(self._written)
-        return (
-            cells.select(self._written).with_columns(self._batch(part, list(self.gaps)))
-            for part, cells in zip(self._parts, self.source.verbatim(), strict=True)
-            if part.rows
-        )
+        return (cells[self._written].with_columns(numbers) for numbers, cells in self.originals())
 
     def _public(self, column: str) -> Name:
         return column if self.source.named else int(column)
@@ -202,3 +206,15 @@ class DataFile:
             },
             notes=tuple(dict.fromkeys(notes)),
         )
+
+
+def _joined(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Short frames, as many small files give, joined into ones that are worth passing on."""
+    held, cells = [], 0
+    for frame in frames:
+        held.append(frame)
+        if (cells := cells + frame.height * frame.width) >= FEWEST_BATCH_CELLS:
+            yield pl.concat(held, how="vertical_relaxed", rechunk=True)
+            held, cells = [], 0
+    if held:
+        yield pl.concat(held, how="vertical_relaxed", rechunk=True)

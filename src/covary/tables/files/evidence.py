@@ -1,5 +1,6 @@
 """What the cells of a column say about it, where they are not all plain numbers."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -11,6 +12,8 @@ from covary.tables.files.parts import Part
 
 _EXAMPLES = 100
 _MANY_WORDS = 50
+# A gap in a switch is filled with a number near 0 or 1.
+_STATE = re.compile("|".join([*SWITCH_WORDS, r"-?[01](?:[.,][0-9]+)?"]))
 
 
 @dataclass
@@ -70,11 +73,13 @@ def examine(parts: Sequence[Part], name: str, gap_words: Sequence[str], asked: b
 def _is_switch(
     parts: Sequence[Part], name: str, examples: list[str], gap_words: Sequence[str]
 ) -> bool:
-    """Whether every cell says on or off. Among other numbers or words, Off is not 0."""
-    if not examples or not all(cell.lower() in SWITCH_WORDS for cell in examples):
+    """Whether the cells say on or off. Among other numbers or words, Off is not 0."""
+    if not examples or not all(_STATE.fullmatch(cell.lower()) for cell in examples):
         return False
-    distinct = pl.concat(numbers.text_of(part.column(name).unique()) for part in parts)
-    return is_gap(distinct, [*gap_words, *SWITCH_WORDS]).all()
+    cells = pl.concat(numbers.text_of(part.column(name).unique()) for part in parts)
+    states = numbers.folded(cells.filter(~is_gap(cells, gap_words)))
+    has_words = states.is_in(list(SWITCH_WORDS)).any()
+    return has_words and states.str.contains(f"^(?:{_STATE.pattern})$").all()
 
 
 def _holds_only_words(parts: Sequence[Part], name: str, examples: list[str]) -> bool:

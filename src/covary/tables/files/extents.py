@@ -11,6 +11,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from covary.errors import FileError
+from covary.progress import track
 from covary.tables.files.parts import Part
 from covary.threads import thread_map
 
@@ -58,7 +59,8 @@ def find_extents(
     """Refuses an infinity, unless it is among the user's missing `codes`."""
     if not names:
         return {}
-    whole = sum(thread_map(partial(_extent_of_part, names, codes), parts), Extent())
+    extents = thread_map(partial(_extent_of_part, names, codes), parts)
+    whole = sum(track(extents, "Looking for gaps and missing codes", len(parts)), Extent())
     fields = (whole.low, whole.high, whole.total, whole.count)
     return dict(zip(names, map(Extent, *(each.tolist() for each in fields)), strict=True))
 

@@ -51,9 +51,7 @@ def _frames(parts: Iterable[Part], options: Options, decimal: str | None) -> Ite
     day_first = options.day_first
     for part in parts:
         plan = make_plan([*remembered, part], options, decimal, options.columns is not None)
-        if (room := _REMEMBERED_ROWS - sum(each.rows for each in remembered)) > 0:
-            early = [*(each.cells for each in remembered), part.cells.head(room).rechunk()]
-            remembered = [Part.of(pl.concat(early, how="vertical_relaxed"), part.place)]
+        remembered = _first_rows(remembered, part)
         part, time = plan.with_floats(part, Store()), []
         if plan.timing:
             day_first = plan.timing.find_day_first([part]) if day_first is None else day_first
@@ -64,6 +62,15 @@ def _frames(parts: Iterable[Part], options: Options, decimal: str | None) -> Ite
             for name in plan.numeric
             if (codes := _codes(frame[name], extents) if options.missing is None else plan.codes)
         )
+
+
+def _first_rows(remembered: list[Part], part: Part) -> list[Part]:
+    """One part with the stream's first rows, for as long as they are parsed alike."""
+    room = _REMEMBERED_ROWS - sum(each.rows for each in remembered)
+    if room <= 0 or any(each.types != part.types for each in remembered):
+        return remembered
+    rows = pl.concat([*(each.cells for each in remembered), part.cells.head(room)], rechunk=True)
+    return [Part.of(rows, part.place, (remembered or [part])[0].first_line)]
 
 
 def _codes(values: pl.Series, extents: dict[str, Extent]) -> list[float]:

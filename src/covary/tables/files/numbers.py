@@ -15,7 +15,7 @@ GAP_WORDS = frozenset(
     | {"#value!", "#div/0!", "#num!", "#ref!", "#name?", "#null!", "#nv"}
     | {"-1.#ind", "1.#qnan", "-1.#qnan", "-nan(ind)"}  # NaN, as Windows programs print it.
 )
-SWITCH_WORDS = {"false": 0.0, "true": 1.0, "off": 0.0, "on": 1.0, "0": 0.0, "1": 1.0}
+SWITCH_WORDS = {"false": 0.0, "true": 1.0, "off": 0.0, "on": 1.0}
 
 UNIT = re.compile(
     r"[$€£¥]|.{0,4}[°%µμ‰].{0,8}|\w{1,4}/[\w/^]{1,5}|deg ?[CF]?|pp[mb]|[kMmh]?Pa|m?bar|psi"
@@ -87,10 +87,13 @@ class Style:
 
     def numbers(self, text: pl.Series) -> pl.Series:
         """Null where a cell is no number. A cell that fits only the other mark is read with it."""
-        if self.is_switch:
-            return folded(text).replace_strict(SWITCH_WORDS, default=None, return_dtype=pl.Float64)
-        both = readings(text, self.unit)
-        return both.select(pl.coalesce(self.decimal, pl.all()).alias(text.name)).to_series()
+        if not self.is_switch:
+            both = readings(text, self.unit)
+            return both.select(pl.coalesce(self.decimal, pl.all()).alias(text.name)).to_series()
+        cells = text.unique()
+        states = folded(cells).replace_strict(SWITCH_WORDS, default=None, return_dtype=pl.Float64)
+        numbers = states.fill_null(Style(self.decimal).numbers(cells))
+        return text.replace_strict(cells, numbers, return_dtype=pl.Float64)
 
 
 def readings(text: pl.Series, unit: str) -> pl.DataFrame:

@@ -44,8 +44,7 @@ def _with_originals(
 ) -> Iterator[tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]]:
     """The frames cut as the file's parts are, with the numbers read from each and its cells."""
     rest, held = iter(frames), pl.DataFrame()
-    verbatim = (cells for cells in like.source.verbatim() if len(cells))
-    for numbers, cells in zip(like.batches(list(like.gaps)), verbatim, strict=True):
+    for numbers, cells in like.originals():
         while len(held) < len(numbers):
             more = next(rest)
             held = pl.concat([held, more], how="vertical_relaxed") if len(held) else more

@@ -19,6 +19,8 @@ Load: TypeAlias = Callable[[Sequence[str]], pl.DataFrame]
 
 MEMORY_BYTES = 192 << 20
 
+_FLOATS = {pl.Float64, pl.Float32}
+
 
 @dataclass(frozen=True)
 class Part:
@@ -41,6 +43,11 @@ class Part:
     @property
     def cells(self) -> pl.DataFrame:
         return self.load(list(self.types))
+
+    @property
+    def other_types(self) -> dict[str, pl.DataType]:
+        """Those of the columns that do not hold floats, which are few even in a wide table."""
+        return {name: kind for name, kind in self.types.items() if type(kind) not in _FLOATS}
 
     @property
     def offsets(self) -> Ints:

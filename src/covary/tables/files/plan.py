@@ -29,15 +29,15 @@ class Plan:
     @property
     def codes(self) -> list[float]:
         """The numbers among the user's marks for a gap."""
-        numbers = pl.Series(self.gap_words, dtype=pl.String).cast(pl.Float64, strict=False)
-        return numbers.drop_nulls().to_list()
+        marks = pl.Series(self.gap_words, dtype=pl.String)
+        return marks.cast(pl.Float64, strict=False).drop_nulls().to_list() if len(marks) else []
 
     def with_floats(self, part: Part, store: Store) -> Part:
         """The part with floats in its numeric columns. Text is converted now, and only once."""
-        texts = [name for name in self.numeric if isinstance(part.types[name], pl.String)]
+        types = {name: kind for name, kind in part.other_types.items() if name in self.numeric}
+        texts = [name for name, kind in types.items() if kind == pl.String]
         floats = [self._converted(part, part.column(name)) for name in texts]
-        others = [name for name in self.numeric if not part.types[name].is_float()]
-        return part.with_columns(floats, store).as_floats(set(others) - set(texts))
+        return part.with_columns(floats, store).as_floats(types.keys() - texts)
 
     def _converted(self, part: Part, text: pl.Series) -> pl.Series:
         numbers = self.numeric[text.name].numbers(text)
@@ -89,7 +89,7 @@ def make_plan(
 
 
 def _not_plain(part: Part) -> list[str]:
-    return [name for name, kind in part.types.items() if not holds_numbers(kind)]
+    return [name for name, kind in part.other_types.items() if not holds_numbers(kind)]
 
 
 def _is_text_or_numbers(kind: pl.DataType) -> bool:

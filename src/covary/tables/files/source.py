@@ -15,6 +15,7 @@ from typing import IO
 import polars as pl
 
 from covary.errors import ColumnError, FileError, listed
+from covary.progress import track
 from covary.tables.files.binary import BinaryFile
 from covary.tables.files.options import Options
 from covary.tables.files.parts import Part, Store
@@ -106,7 +107,7 @@ def parse_files(name: str, paths: Sequence[Path], options: Options, store: Store
     first = _parse(paths[0], name if len(paths) == 1 else str(paths[0]), options, store, None)
     layout = first.layout if isinstance(first, TextFile) else None
     others = thread_map(lambda path: _parse(path, str(path), options, store, layout), paths[1:])
-    files = [first, *others]
+    files = [first, *track(others, f"Reading {name}", len(paths) - 1)]
     texts = [file for file in files if isinstance(file, TextFile)]
     for path, file in zip(paths, files, strict=True):
         if differing := file.parts[0].types.keys() ^ first.parts[0].types.keys():

@@ -2,10 +2,10 @@
 
 import re
 import zipfile
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
-from typing import IO
 
 import fastexcel
 import polars as pl
@@ -17,7 +17,9 @@ MAX_UNPACKED_BYTES = 2 << 30
 MAX_CELLS = 50_000_000
 
 # Only cells with content count, because formatting often runs to the sheet's edge.
-_FILLED_CELL = r""" r=["'][A-Z]+[0-9]+["'][^>/]*>"""
+_FILLED_CELL = re.compile(rb""" r=["']([A-Z]+)(\d+)["'][^>/]*>""")
+# A sheet that stays within column Z and row 999,999 is within the limit.
+_FAR_CELL = re.compile(rb""" r=["'][A-Z](?:[A-Z]|\d{7})""")
 
 
 def sheet_as_text(path: Path, name: str, wanted: str | int | None) -> tuple[bytes, list[str]]:
@@ -95,8 +97,9 @@ def _check_size(path: Path, name: str) -> None:
                 f"{name} unpacks to more than {MAX_UNPACKED_BYTES >> 30} GiB; save it as CSV"
             )
         for member in filter(re.compile(r".*sheets/.*\.xml$").match, file.namelist()):
-            with file.open(member) as xml:
-                height, width = _rectangle(xml)
+            if not any(map(_FAR_CELL.search, _pieces(file, member))):
+                continue
+            height, width = _rectangle(_pieces(file, member))
             if height * width > MAX_CELLS:
                 raise LimitError(
                     f"{name} has a sheet of {height:,} x {width:,} cells, and the limit is "
@@ -104,15 +107,20 @@ def _check_size(path: Path, name: str) -> None:
                 )
 
 
-def _rectangle(xml: IO[bytes]) -> tuple[int, int]:
+def _pieces(file: zipfile.ZipFile, member: str) -> Iterator[bytes]:
+    """They overlap, so that every tag is whole in one of them."""
+    with file.open(member) as xml:
+        piece = b""
+        while fresh := xml.read(1 << 22):
+            yield (piece := piece[-200:] + fresh)
+
+
+def _rectangle(pieces: Iterable[bytes]) -> tuple[int, int]:
     """The last row and the last column that a sheet fills."""
     height = width = 1
-    piece = ""
-    while fresh := xml.read(1 << 22):
-        piece = piece[-200:] + fresh.decode("latin-1")
-        cells = pl.Series([piece]).str.extract_all(_FILLED_CELL)[0]
-        height = max(height, cells.str.extract("([0-9]+)").cast(pl.Int64).max() or 1)
-        for letters in cells.str.extract("([A-Z]+)").unique():
+    for cells in map(_FILLED_CELL.findall, pieces):
+        height = max([height, *map(int, {digits for _, digits in cells})])
+        for letters in {letters for letters, _ in cells}:
             places = enumerate(reversed(letters))
-            width = max(width, sum((ord(letter) - 64) * 26**n for n, letter in places))
+            width = max(width, sum((code - 64) * 26**n for n, code in places))
     return height, width

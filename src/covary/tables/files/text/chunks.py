@@ -2,6 +2,7 @@
 
 import codecs
 import gzip
+import io
 import re
 import zlib
 from collections.abc import Callable, Iterator
@@ -17,10 +18,10 @@ from covary.errors import FileError, LimitError
 MAX_LINE_BYTES = 16 << 20
 CHUNK_BYTES = 4 << 20
 
-_FEWEST_FIRST_LINES = 10
 _LONG_LINE_BYTES = 1500
 _LONGEST_QUOTE_BYTES = 1 << 16
 _BLANK = b",;|\t \r\n"
+_SEVERAL_LINES = re.compile(rb"(?:[^\r\n]*+(?:\r\n?|\n)){10}")
 _LINE_END = re.compile(rb"\r\n?|\n")
 
 
@@ -52,7 +53,7 @@ def chunks(read: Callable[[], bytes], name: str, encoding: str | None) -> Iterat
                 "save so wide a table as Parquet or .npy"
             )
         if end:
-            yield pending + memoryview(fresh)[:end]
+            yield pending + fresh[:end]
             pending = b""
         pending += fresh[end:]
     if pending:
@@ -61,13 +62,10 @@ def chunks(read: Callable[[], bytes], name: str, encoding: str | None) -> Iterat
 
 def file_chunks(stream: Any, name: str, encoding: str | None) -> Iterator[bytes]:
     """The chunks of a file, without the empty rows that spreadsheets leave at its end."""
-    # Parsing a chunk has a cost for each column, so long lines get larger chunks.
-    start = stream.peek(1 << 16)
-    is_wide = len(start) > _LONG_LINE_BYTES * len(start.splitlines())
-    rest = chunks(partial(stream.read, CHUNK_BYTES * (3 if is_wide else 1)), name, encoding)
+    rest = chunks(partial(_read_lines, stream, _chunk_size(stream)), name, encoding)
     first = next(rest, b"")
     # The layout is found from the first chunk, even in a file that is very short or very wide.
-    while 2 * len(first) < CHUNK_BYTES or count(first, b"\n") in range(1, _FEWEST_FIRST_LINES):
+    while 2 * len(first) < CHUNK_BYTES or not _SEVERAL_LINES.match(first):
         if (more := next(rest, None)) is None:
             break
         first += more
@@ -83,6 +81,23 @@ def count(chunk: bytes, character: bytes, end: int = -1) -> int:
     if character not in chunk:
         return 0
     return int(np.count_nonzero(np.frombuffer(chunk, np.uint8, end) == ord(character)))
+
+
+def _chunk_size(stream: Any) -> int:
+    """Parsing a chunk has a cost for each column, so long lines get larger chunks."""
+    start = stream.peek(io.DEFAULT_BUFFER_SIZE)
+    is_wide = len(start) > _LONG_LINE_BYTES * len(start.splitlines())
+    return 3 * CHUNK_BYTES if is_wide else CHUNK_BYTES
+
+
+def _read_lines(stream: Any, size: int) -> bytes:
+    """About so many bytes. In a plain file they end on a line, which saves copying them."""
+    if isinstance(stream, io.BufferedReader):
+        start = stream.tell()
+        stream.seek(start + size)
+        size += len(stream.readline(size))
+        stream.seek(start)
+    return stream.read(size)  # type: ignore[no-any-return]
 
 
 def _last_line_end(fresh: bytes, before: bytes) -> int:

@@ -84,7 +84,9 @@ def _has_thousands_point(chunk: bytes) -> bool:
 
 
 def _single_spaced(chunk: bytes, width: int) -> bytes:
-    """Aligned text with one space between cells, or nothing if a line has too few or too many."""
+    """Aligned text with one space between cells, or nothing if it is not that simple."""
+    if b'"' in chunk:  # A quoted cell may hold spaces.
+        return b""
     codes = np.frombuffer(b"\n" + chunk.replace(b"\t", b" "), np.uint8)
     codes = _without(codes, (codes == _SPACE) & (np.roll(codes, -1) <= _SPACE))
     codes = _without(codes, (codes == _SPACE) & (np.roll(codes, 1) == _LINE_FEED))

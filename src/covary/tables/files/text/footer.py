@@ -33,8 +33,7 @@ def without_footer(parts: list[Part], layout: Layout, notes: list[str]) -> list[
     for row in islice(_from_the_end(parts), _MOST_ROWS):
         if "time" in map(kind_of, filter(None, row.words)):
             break
-        is_blank = footer and not any(cell is not None for cell in row.cells.row(row.position))
-        if not (is_blank or _labels(row) or _is_remark(row, layout)):
+        if not (_labels(row) or _is_remark(row, layout)):
             if not any(map(_labels, footer)) and _adds_up(row, parts, len(footer), layout):
                 footer.append(row)
             break

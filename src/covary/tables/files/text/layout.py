@@ -19,6 +19,7 @@ from covary.tables.files.text.headers import Body, find_header
 _SEPARATOR_WEIGHTS = {",": 1, "\t": 3, ";": 2, "|": 2, " ": 0.7}
 _DECLARED_SEPARATOR = re.compile(r'"?sep=([\t -~])"?[\s,;]*')
 _OPEN_QUOTE = re.compile(r'\A(?:[^"]*+"[^"]*+")*+[^"]*+(?<![^,;|\t])"[^"]*+\Z')
+_HUNDREDS = re.compile(r"[1-9]\d\d")
 _SAMPLE_LINES, _SAMPLE_BYTES, _SAMPLE_CELLS = 200, 1 << 17, 1000
 _FEWEST_SAMPLE_LINES = 8
 _JUDGED_ROWS = 16
@@ -166,14 +167,15 @@ def _may_group_thousands(
 ) -> tuple[int, int] | None:
     """The row and column of a 1.046 beside 955 and 987, if nothing shows it to be a fraction."""
     for j in range(min(len(names), JUDGED_CELLS)):
-        column = [row[j] if j < len(row) else "" for row in rows]
-        if all(len(decimal_marks(cell)) == 2 for cell in column if mark in cell):
-            marked = [at for at, cell in enumerate(column) if mark in cell]
-            if marked and len({cell for cell in column if re.fullmatch(r"[1-9]\d\d", cell)}) > 1:
-                return marked[0], j
+        marked = (row[j] for row in rows if j < len(row) and mark in row[j])
+        if all(len(decimal_marks(cell)) == 2 for cell in marked):
+            column = [row[j] if j < len(row) else "" for row in rows]
+            at = next((at for at, cell in enumerate(column) if mark in cell), None)
+            if at is not None and len(set(filter(_HUNDREDS.fullmatch, column))) > 1:
+                return at, j
     return None
 
 
 def _gap_word(cells: Sequence[str]) -> str | None:
-    words = Counter(cell for cell in cells if cell and cell.lower() in GAP_WORDS)
-    return max(words, key=words.__getitem__, default=None)
+    words = sorted(cell for cell in set(cells) if cell and cell.lower() in GAP_WORDS)
+    return max(words, key=cells.count, default=None)

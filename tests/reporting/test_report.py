@@ -251,3 +251,33 @@ def test_a_plant_wide_upset_is_one_shift_and_not_dozens_of_faulty_sensors(data_d
     worst = dict(report.verdict)["Worst event"]
     assert "from row 162" in worst
     assert "left their usual levels (column 0, column 43," in worst
+
+
+def test_a_shutdown_is_one_event_that_names_its_cause(data_dir):
+    """In Tennessee Eastman's sixth fault the feed of A is lost, and later most readings stop."""
+    runs = data_dir / "tennessee_eastman"
+    report = covary.report(runs / "d06_te.dat", normal=runs / "d00_te.dat")
+    assert report.headline == "1 abnormal event stands out."
+    worst = dict(report.verdict)["Worst event"]
+    assert worst.startswith("It began with column 0 (row 161)")
+    assert "from row 279 on" in worst
+
+
+def test_a_sensor_that_keeps_freezing_is_one_fault(rng):
+    rows = rng.normal(size=(2_000, 3))
+    for start in range(1_100, 1_900, 100):
+        rows[start : start + 30, 1] = rows[start, 1]
+    report = covary.report(rows, normal="1..1000")
+    assert report.headline == "1 sensor fault stands out."
+    assert "the longest of 8 spells" in dict(report.verdict)["Sensor faults"]
+
+
+def test_an_odd_start_may_be_the_normal_part(data_dir):
+    verdict = dict(covary.report(data_dir / "tennessee_eastman" / "d04_te.dat").verdict)
+    assert verdict["Which is normal"].startswith("The start, up to row 16")
+
+
+def test_one_shared_cause_makes_no_direct_links(rng):
+    rows = rng.normal(size=(1_500, 1)) + rng.normal(size=(1_500, 60))
+    rows[:, 7] += rows[:, 3]
+    assert [(link["a"], link["b"]) for link in covary.report(rows).facts["links"]] == [(3, 7)]

@@ -72,13 +72,13 @@ class Clock:
         return np.sort(self.turns(np.array([episode.start_row, episode.end_row])))
 
     def around(self, episode: Episode) -> Ints:
-        """Turns spread over an episode and some time either side. An event's peak is among them."""
+        """Turns spread over an episode and some time either side, with its start and its peak."""
         first, last = self.span(episode)
         margin = max(_LEAST_MARGIN_ROWS, (last - first) // 2)
         low, high = max(first - margin, 0), min(last + margin, len(self.places) - 1)
         turns = np.linspace(low, high, _MOST_TURNS_AROUND).round().astype(np.int64)
         peak = self.turn(episode.peak_row) if isinstance(episode, Event) else first
-        return np.union1d(turns, [peak])
+        return np.union1d(turns, [first, peak])
 
     def moment(self, turn: int) -> str:
         """'6 Mar 2026 14:20', or 'row 5'."""

@@ -5,7 +5,7 @@ from plotly.graph_objects import Figure
 
 from covary.plot import series
 from covary.plot.series import Panel, Peak
-from covary.reporting.analysis import Analysis
+from covary.reporting.analysis import CLEAR_ROWS, Analysis
 from covary.reporting.wording import named
 from covary.sensors.monitor import Episode, Event, Finding
 from covary.typing import Floats
@@ -13,9 +13,23 @@ from covary.typing import Floats
 _MOST_PANELS = 3
 
 
-def peak_readings(analysis: Analysis, event: Event) -> Floats:
-    turns, readings = analysis.surroundings[event]
-    return np.asarray(readings[np.searchsorted(turns, analysis.clock.turn(event.peak_row))])
+def readings_at(analysis: Analysis, episode: Episode, row: int) -> Floats:
+    """The readings in a featured episode's first row, or at its peak."""
+    turns, readings = analysis.surroundings[episode]
+    return np.asarray(readings[np.searchsorted(turns, analysis.clock.turn(row))])
+
+
+def first_mover(analysis: Analysis, event: Event) -> list[int]:
+    """The column that was furthest out when a long event began, if no sensor is blamed for it.
+
+    By its peak an upset has spread through a plant, but its cause often shows at its start.
+    """
+    clock = analysis.clock
+    if event.sensors or clock.turn(event.peak_row) - clock.turn(event.start_row) < CLEAR_ROWS:
+        return []
+    onset, usual = readings_at(analysis, event, event.start_row), analysis.usual
+    furthest = usual.furthest(onset)[:1]
+    return [j for j in furthest if abs(onset[j] - usual.median[j]) > usual.spread[j]]
 
 
 def comparison(analysis: Analysis, episode: Episode) -> Figure:
@@ -24,16 +38,16 @@ def comparison(analysis: Analysis, episode: Episode) -> Figure:
     """
     turns, readings = analysis.surroundings[episode]
     clock, usual, names = analysis.clock, analysis.usual, analysis.table.columns
-    span, peak = clock.span(episode), None
+    span, peak, expected = clock.span(episode), None, None
+    columns = [names.index(name) for name in episode.sensors]
     if isinstance(episode, Event):
         position = int(np.searchsorted(turns, clock.turn(episode.peak_row)))
-        peak = Peak(position, episode.expected[0] if episode.sensors else np.nan)
-    if peak is None or episode.sensors:
-        columns = [names.index(name) for name in episode.sensors[:_MOST_PANELS]]
+        peak = Peak(position, episode.expected[0] if columns else np.nan)
+        columns = columns or first_mover(analysis, episode) + usual.furthest(readings[position])
+    columns = list(dict.fromkeys(columns))[:_MOST_PANELS] or [0]
+    if episode.sensors:
         expected = analysis.monitor.expected(readings, episode.sensors)
         expected[np.isnan(readings).all(axis=1)] = np.nan  # Nothing is known in an outage.
-    else:
-        columns, expected = usual.furthest(readings[peak.position])[:_MOST_PANELS] or [0], None
     medians = np.tile(usual.median[columns], (len(turns), 1))
     if expected is not None and isinstance(episode, Finding) and episode.kind == "drift":
         inside = (span[0] <= turns) & (turns <= span[1])

@@ -60,6 +60,11 @@ def sentences(*candidates: object) -> str:
     return " ".join(text for text in candidates if text and isinstance(text, str))
 
 
+def capitalised(text: str) -> str:
+    """Unlike `str.capitalize`, this leaves the rest alone."""
+    return text[:1].upper() + text[1:]
+
+
 def names(columns: Iterable[Name], most: int = 4) -> str:
     return joined(map(named, columns), most)
 

@@ -6,10 +6,19 @@ from typing import NamedTuple
 import numpy as np
 
 from covary.reporting.analysis import CLEAR_ROWS, CLEAR_SEVERITY, MOST_LISTED, Analysis
-from covary.reporting.evidence import comparison, peak_readings
+from covary.reporting.evidence import comparison, first_mover, readings_at
 from covary.reporting.page import Caption, Card, Folded, Grid, Section
 from covary.reporting.survey import Survey
-from covary.reporting.wording import counted, joined, multiple, named, names, percent, sentences
+from covary.reporting.wording import (
+    capitalised,
+    counted,
+    joined,
+    multiple,
+    named,
+    names,
+    percent,
+    sentences,
+)
 from covary.sensors.monitor import Event
 from covary.typing import Floats
 
@@ -42,17 +51,20 @@ def section(analysis: Analysis) -> Section:
         f"times the limit, or lasts {CLEAR_ROWS} rows. {_tally(analysis)}"
     )
     for order, event in enumerate(featured):
-        peak = peak_readings(analysis, event)
+        peak = readings_at(analysis, event, event.peak_row)
         account = _account(analysis.usual, event, peak)
         shift = event in analysis.shifts and _shift(analysis, event, peak)
         where = "At the peak" if event.rows > 1 else "Here"
-        text = sentences(f"{where}, {account}.", _strength(event), shift)
+        onset = _onset(analysis, event)
+        text = sentences(onset, f"{where}, {account}.", _strength(event), shift)
         evidence = comparison(analysis, event) if serial else _table(analysis.usual, event, peak)
         found.add(Card(str(order + 1), _heading(event), _when(analysis, event), text, evidence))
-        if order == 0:
-            found.verdict["Worst event"] = sentences(_brief(analysis, event, account), shift)
-        elif order == 1 < len(analysis.clear_events):
-            found.verdict["Next worst"] = sentences(_brief(analysis, event, account), shift)
+        if order == 0 or order == 1 < len(analysis.clear_events):
+            brief = _brief(analysis, event, account)
+            brief = sentences(
+                onset, f"At its peak, {brief}" if onset else capitalised(brief), shift
+            )
+            found.verdict["Next worst" if order else "Worst event"] = brief
     if serial:
         found.add(Caption(_KEY))
     if len(events) > len(featured):
@@ -78,7 +90,7 @@ def _odd_opening(analysis: Analysis) -> str:
     clock = analysis.clock
     for event in [] if analysis.normal else analysis.clear_events:
         first, last = clock.span(event)
-        if first < CLEAR_ROWS <= event.rows and last > _LONG_OPENING * analysis.table.rows:
+        if first < CLEAR_ROWS <= event.rows and _LONG_OPENING < last / analysis.table.rows < 0.5:
             return (
                 f"The start, up to {clock.moment(last)}, is unlike the rest, which was taken as "
                 "normal because it is longer. If it is the start that is normal, name that period "
@@ -117,9 +129,21 @@ def _when(analysis: Analysis, event: Event) -> str:
     )
 
 
+def _onset(analysis: Analysis, event: Event) -> str:
+    usual, clock = analysis.usual, analysis.clock
+    for column in first_mover(analysis, event):
+        reading = readings_at(analysis, event, event.start_row)[column]
+        return (
+            f"It began with {named(usual.columns[column])} ({clock.moment(clock.span(event)[0])}), "
+            f"which read {usual.reading(column, reading)} against a median of "
+            f"{usual.reading(column, usual.median[column])}."
+        )
+    return ""
+
+
 def _brief(analysis: Analysis, event: Event, account: str) -> str:
     clock = analysis.clock
-    moment = clock.moment(clock.turn(event.peak_row)).replace("row", "Row")
+    moment = clock.moment(clock.turn(event.peak_row))
     first, last = clock.span(event)
     lasting = f"; in alarm for {clock.length(first, last)}" if event.rows > 1 else ""
     if first < clock.turn(event.peak_row):

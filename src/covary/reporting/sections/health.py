@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from covary.reporting.analysis import MOST_LISTED, Analysis, Fault, file_name
-from covary.reporting.evidence import comparison
+from covary.reporting.evidence import comparison, readings_at
 from covary.reporting.page import Caption, Card, Folded, Grid, Section
 from covary.reporting.wording import counted, names, sentences
 from covary.sensors.monitor import Finding, in_words
@@ -79,8 +79,19 @@ def _card(analysis: Analysis, fault: Fault) -> Card:
     detail, period, length = _particulars(analysis, longest)
     when = period if analysis.clock.step is None else f"{period}\n{length}"
     again = len(spells) > 1 and f"This is the longest of {len(spells):,} such spells."
-    text = sentences(f"{detail}.", again)
+    text = sentences(
+        f"{detail}.", longest.kind == "frozen" and _saturation(analysis, longest), again
+    )
     return Card("", heading(analysis, longest), when, text, comparison(analysis, longest))
+
+
+def _saturation(analysis: Analysis, freeze: Finding) -> str:
+    survey, column = analysis.survey, analysis.table.columns.index(freeze.sensors[0])
+    held = readings_at(analysis, freeze, freeze.start_row)[column]
+    end = {survey.lowest[column]: "lowest", survey.highest[column]: "highest"}.get(held)
+    if end is None or len(freeze.sensors) > 1:
+        return ""
+    return f"It stood at its {end}, {survey.reading(column, held)}, so it may have been saturated."
 
 
 def _listing(analysis: Analysis, things: str, findings: list[Finding]) -> Folded:

@@ -9,7 +9,7 @@ from covary.plot import series
 from covary.reporting.analysis import MOST_LISTED, Analysis
 from covary.reporting.page import Caption, Folded, Grid, Section
 from covary.reporting.survey import Survey
-from covary.reporting.wording import named, names, number, percent, sentences
+from covary.reporting.wording import capitalised, named, names, number, percent, sentences
 from covary.typing import Bools, Ints
 
 _MOST_FAMILIES = 3
@@ -91,13 +91,9 @@ def _ranking(analysis: Analysis, order: Ints) -> str:
     survey, means = analysis.survey, analysis.means[order]
     ranked = [survey.columns[column] for column in order]
     others = [name for name in survey.varying if name not in ranked]
-    scope = ""
-    if others:
-        scope = (
-            f"Leaving out {names(others)}, "
-            if len(others) <= 2
-            else f"Of {len(order):,} like sensors, "
-        )
+    scope = f"among {names(survey.columns[column] for column in sorted(order))}, "
+    if len(others) <= 2:
+        scope = f"leaving out {names(others)}, " if others else ""
     scale = min(10 * np.ptp(means), survey.spread[order].max())
     if np.ptp(means) < 0.02 * survey.spread[order].min():
         ranking = f"the means differ little: all are near {number(means[0], scale)}."
@@ -107,7 +103,7 @@ def _ranking(analysis: Analysis, order: Ints) -> str:
         )
         runner_up = f", then {second}" if len(order) > 2 else ""
         ranking = f"the highest on average is {first}{runner_up}; the lowest is {last}."
-    return scope + ranking if scope else ranking.replace("the", "The", 1)
+    return capitalised(scope + ranking)
 
 
 def _steadiness(survey: Survey, order: Ints) -> str:

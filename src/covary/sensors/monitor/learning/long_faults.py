@@ -99,8 +99,9 @@ def _in_steps(levels: Floats, residuals: Floats) -> Bools:
     if clearness.max() > _CLEAR_STEP:
         spell = spells[:, clearness.argmax()]
         shifts = np.abs(levels[spell].mean(axis=0) - levels[~spell].mean(axis=0))
-        few = np.mean(shifts > _LARGE_SHIFT * levels[~spell].std(axis=0)) <= 0.5
-        return np.asarray(spells & (clearness > _CLEAR_STEP) & few)
+        stepped = clearness > _CLEAR_STEP
+        shifted = stepped | (shifts > _LARGE_SHIFT * levels[~spell].std(axis=0))
+        return np.asarray(spells & stepped & (shifted.mean() <= 0.5))
     # One sensor's step shows in the residuals of all, and most clearly in its own.
     spells, clearness = _steps(residuals)
     return np.asarray(spells & (clearness > _CLEAR_STEP) & (clearness == clearness.max()))

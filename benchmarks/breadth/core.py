@@ -46,8 +46,12 @@ def weighted_fit(table):
 @survey("fit, diagonal", (*SHAPES, VERY_WIDE), gaps=(0, 0.05))
 def diagonal_fit(table):
     mean, variance = (np.nanmean, np.nanvar) if np.isnan(table).any() else (np.mean, np.var)
-    peers = {"NumPy": lambda: (mean(table, axis=0), variance(table, axis=0))}
-    return Case(lambda data: covary.fit(data, "diagonal"), peers)
+
+    def with_scipy():
+        cov = stats.Covariance.from_diagonal(variance(table, axis=0))
+        return stats.multivariate_normal(mean(table, axis=0), cov)
+
+    return Case(lambda data: covary.fit(data, "diagonal"), {"SciPy": with_scipy})
 
 
 @survey("fit, fewer rows than columns", [VERY_WIDE])
@@ -126,6 +130,21 @@ def marginal(table):
     (ours, scipy), kept = _models(table), list(range(0, table.shape[1], 2))
     peers = {"SciPy": lambda: scipy.marginal(kept)}
     return Case(lambda _: ours.marginal(kept), peers, takes_table=False)
+
+
+@survey("cdf", ((1, 1), (200, 1), (200_000, 1), (1, 2), (200, 2), (1, 3), (50, 4)))
+def cdf(table):
+    dim = table.shape[1]
+    mean, cov = table[0] + 0.3, np.eye(dim) + 0.5
+    scipy = stats.norm(mean, cov[0] ** 0.5) if dim == 1 else stats.multivariate_normal(mean, cov)
+    return Case(covary.Gaussian(mean, cov).cdf, {"SciPy": lambda: scipy.cdf(table)})
+
+
+@survey("interval", (TINY, WIDE))
+def interval(table):
+    ours = covary.fit(table)
+    peers = {"SciPy": lambda: stats.norm.interval(0.95, ours.mean, ours.std)}
+    return Case(lambda _: ours.interval(0.95), peers, takes_table=False)
 
 
 def _algebra(name, operation):

@@ -19,7 +19,7 @@ def draws_from(form: Form, mean: Floats, count: int, seed: Seed) -> Floats:
     require_count(count, "the number of rows to draw", 0)
     size = _block_rows(form)
     out, starts = np.empty((count, form.dim)), range(0, count, size)
-    streams = generator(seed).integers(1 << 64, size=(len(starts), 3), dtype=np.uint64)
+    streams = generator(seed).bit_generator.random_raw((len(starts), 3))
 
     def draw(start: int) -> None:
         rows = out[start : start + size]

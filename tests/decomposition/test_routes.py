@@ -111,9 +111,9 @@ def test_every_component_of_a_square_table_without_an_svd(weighted, rng, monkeyp
     assert_matches_svd(model, values.repeat(weights, axis=0))
 
 
-@pytest.mark.parametrize("decay", [0.5, 0.999])
+@pytest.mark.parametrize("decay", [0.5, 0.95, 0.999])
 def test_a_few_components_of_a_large_gram_matrix(decay, rng):
-    """The Krylov solver settles on the steep spectrum, and gives up on the flat one."""
+    """The Krylov solver is tried first, unless the spectrum is flat."""
     variances = 1e-3 + decay ** np.arange(510)
     values = with_spectrum(rng, 520, 510, variances)
     assert_matches_svd(covary.pca(covary.Moments.of(values), 3), values)

@@ -4,7 +4,8 @@ Block Lanczos with full reorthogonalisation and thick restarts. Vectors are rows
 """
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
@@ -66,7 +67,8 @@ def _may_hide_ties(values: Floats, width: int, tolerance: float) -> bool:
     return False
 
 
-class _Goal(NamedTuple):
+@dataclass(frozen=True)
+class _Goal:
     count: int
     tolerance: float
     floor: float
@@ -167,6 +169,6 @@ class _Subspace:
             squares, axes = np.linalg.eigh(vectors @ vectors.T / np.outer(lengths, lengths))
             vectors = (axes.T / lengths / np.sqrt(squares.clip(1e-16))[:, None]) @ vectors
             if np.all(squares > 0.01):
-                return vectors
+                return np.asarray(vectors)
             # Noise at the rounding level supplies new directions where the products have none.
             vectors += 1e-17 * (self._random.random(vectors.shape) - 0.5)

@@ -153,7 +153,7 @@ def _posteriors(parameters: _Parameters, values: Floats, seen: Floats) -> tuple[
     precisions = _symmetric(seen @ parameters.triangles, rank) / noise + np.eye(rank)
     covariances = np.linalg.inv(precisions)
     pull = (values @ factor - seen @ (factor * offset[:, None])) / noise
-    return np.einsum("iab,ib->ia", covariances, pull), covariances
+    return np.einsum("iab,ib->ia", covariances, pull), np.asarray(covariances, float)
 
 
 def _symmetric(triangles: Floats, side: int) -> Floats:

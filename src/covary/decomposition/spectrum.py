@@ -14,6 +14,8 @@ from covary.threads import blas_for
 from covary.typing import Floats
 
 _SIDE_PER_KRYLOV_VECTOR = 50
+_SIDE_PER_KRYLOV_PASS = 20  # With more passes than this allows, LAPACK is quicker.
+_LARGE_SIDE = 1500  # Past this, the Krylov solver wins even on a flat spectrum.
 _GRADED = 1e-8  # A singular value below this share of the largest keeps half its digits at most.
 
 
@@ -37,8 +39,8 @@ def of_gram(
         values, vectors = _leading(gram, choice.count if choice.share is None else len(gram))
     count = choice.among(values, total)
     floor, rest = RESOLVED * values[0], total - values[:count].sum()
-    if along and len(values) == len(gram) and 0 < floor >= values[count - 1]:
-        blurred = values <= floor
+    if along and len(values) == len(gram) and values[count - 1] < floor:
+        blurred = values < floor
         values[blurred], turn = _leading(along(vectors[blurred]), len(gram))
         vectors[blurred] = turn @ vectors[blurred]
         floor, rest = RESOLVED * floor, values[count:].sum()
@@ -50,11 +52,11 @@ def of_gram(
 def _leading(gram: Floats, count: int) -> tuple[Floats, Floats]:
     """At least the `count` largest eigenvalues, falling, and their vectors as rows."""
     side = len(gram)
-    if side >= _SIDE_PER_KRYLOV_VECTOR * max(count, 10):
-        # It is several times quicker if they stand clear of the rest, and soon given up if not.
+    if _suits_krylov(gram, count):
         with suppress(ConvergenceError):
+            passes = side // _SIDE_PER_KRYLOV_PASS
             return leading_eigenpairs(
-                lambda vectors: vectors @ gram, side, count, 4, 1e-13, most_passes=side // 20
+                lambda rows: rows @ gram, side, count, width=4, tolerance=1e-13, most_passes=passes
             )
     if 4 * count < side:
         subset = side - count, side - 1
@@ -62,6 +64,15 @@ def _leading(gram: Floats, count: int) -> tuple[Floats, Floats]:
     else:
         values, vectors = np.linalg.eigh(gram)
     return values[::-1], vectors.T[::-1]
+
+
+def _suits_krylov(gram: Floats, count: int) -> bool:
+    """Whether a few passes are likely to do: LAPACK takes the same time for any spectrum."""
+    side = len(gram)
+    if side < _SIDE_PER_KRYLOV_VECTOR * max(count, 10):
+        return False
+    effective_rank = (gram.trace() / (scipy.linalg.norm(gram.ravel()) or 1)) ** 2
+    return side > _LARGE_SIDE or bool(effective_rank < side / 10)
 
 
 def of_root(root: Floats, choice: Choice, exact_rank: bool) -> Spectrum:

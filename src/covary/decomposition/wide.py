@@ -50,6 +50,7 @@ class _Rows:
         weights = np.concatenate([weights for _, weights in blocks])
         self.freedom, self.roots = divisor(weights.sum()), np.sqrt(weights)
         self.scale = np.ones(table.dim)
+        self._averaging = self.roots / weights.sum()  # Times Z, this gives the mean row.
         self._parts = [block.cells for block, weights in blocks if len(weights)]
         self._scaled = standardize or table.weighted
         if self._scaled:
@@ -69,7 +70,7 @@ class _Rows:
 
     def mean_and_mixes(self, mixes: Floats) -> tuple[Floats, Floats]:
         """The mean, and `mixes` (k, n) times the centred rows."""
-        both = np.vstack([self.roots / (self.freedom + 1), self._less_mean(mixes.T).T])
+        both = np.vstack([self._averaging, self._less_mean(mixes.T).T])
         products = np.hstack([*self._map(lambda slab: both @ slab, "Finding components")])
         offset = products[0] * self.scale
         return offset if self._origin is None else self._origin + offset, products[1:]
@@ -79,7 +80,8 @@ class _Rows:
         return self._less_mean(self._slab(slice(None), mean))
 
     def _less_mean(self, matrix: Floats) -> Floats:
-        return matrix - np.outer(self.roots / (self.freedom + 1), self.roots @ matrix)
+        """Centre a matrix that has a row for each of Z's."""
+        return np.asarray(matrix - np.outer(self._averaging, self.roots @ matrix))
 
     def _map(self, function: Callable[[Floats], Floats], description: str) -> Iterable[Floats]:
         def of_columns(columns: slice) -> Floats:

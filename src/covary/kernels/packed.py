@@ -108,8 +108,9 @@ def _list_gaps(
                 gaps &= gaps - _ONE
                 if not gaps:
                     break
-        while count and columns[count - _ONE] >= samples:  # The last word runs past the row.
-            count -= _ONE
+        # The last word runs past the end of the row.
+        while count and columns[count - unsigned(1)] >= samples:
+            count -= unsigned(1)
         starts[marker + 1] = count
         if count > room:
             return False

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from covary.kernels import simd
-from covary.kernels.jit import kernel
+from covary.kernels.jit import kernel, signed, unsigned
 from covary.kernels.simd import VECTOR_BYTES
 from covary.typing import Floats, Ints
 
@@ -23,11 +23,11 @@ def add_scatter(
 
     `vectors` has `LANES` columns. `total` has one more row, which receives the sum of left * s.
     """
-    source, target = np.int64(vectors.ctypes.data), np.int64(total.ctypes.data)
-    shift = simd.load(np.int64(along.ctypes.data))
+    source, target = signed(vectors.ctypes.data), signed(total.ctypes.data)
+    shift = simd.load(signed(along.ctypes.data))
     shifted = simd.splat(0.0)
     for row in range(len(left)):
-        first, stop = np.uint64(starts[row]), np.uint64(starts[row + 1])
+        first, stop = unsigned(starts[row]), unsigned(starts[row + 1])
         score = simd.multiply(simd.splat(-left[row]), shift)
         for at in range(first, stop):
             vector = simd.load(source + columns[at] * VECTOR_BYTES)

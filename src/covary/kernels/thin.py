@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from covary.kernels import simd
-from covary.kernels.cells import TYPE, Cells
-from covary.kernels.jit import helper, kernel
+from covary.kernels.cells import ADDRESS, STRIDE, TYPE, Cells
+from covary.kernels.jit import helper, kernel, signed
 from covary.kernels.simd import LANES, VECTOR_BYTES
 from covary.kernels.tiles import load_tile, new_tile
 from covary.typing import Floats, Ints
@@ -46,25 +46,25 @@ def scatter_product(cells: Cells, weights: Floats, mean: Floats, vectors: Floats
 
 def _rows_are_runs_of_floats(layout: Ints) -> bool:
     size = layout[0, TYPE]
-    return bool(
-        size <= 8 and len(layout) > 1 and (np.diff(layout, axis=0) == (size, 0, 0, 0)).all()
-    )
+    side_by_side = (np.diff(layout, axis=0) == (size, 0, 0, 0)).all()
+    return bool(size <= 8 and len(layout) > 1 and side_by_side)
 
 
 @kernel
 def _by_rows(
     layout: Ints, weights: Floats, mean: Floats, vectors: Floats, tile: Floats, total: Floats
 ) -> None:
-    start, stride, size = layout[0, 0], layout[0, 1], layout[0, 2]
+    """The tile's lines are rows: dot products give their scores, and sums the total."""
+    start, stride, size = layout[0, ADDRESS], layout[0, STRIDE], layout[0, TYPE]
     scores, whole = np.empty((_FEW_ROWS, len(vectors))), len(mean) - len(mean) % LANES
     for first in range(0, len(weights), _FEW_ROWS):
         count = min(_FEW_ROWS, len(weights) - first)
         for i in range(count):
             source = start + (first + i) * stride
-            target = np.int64(tile.ctypes.data) + i * tile.strides[0]
+            target = signed(tile.ctypes.data) + i * tile.strides[0]
             for j in range(0, whole, LANES):
                 cells = simd.load(source + 8 * j) if size == 8 else simd.load32(source + 4 * j)
-                origin = simd.load(np.int64(mean.ctypes.data) + 8 * j)
+                origin = simd.load(signed(mean.ctypes.data) + 8 * j)
                 simd.store(target + 8 * j, simd.subtract(cells, origin))
             for j in range(whole, len(mean)):
                 at = source + size * j
@@ -75,7 +75,7 @@ def _by_rows(
         for i in range(count):
             for v in range(len(vectors)):
                 scores[i, v] *= weights[first + i]
-        _add_sums(tile, np.int64(0), count, scores, total, ahead + half, half)
+        _add_sums(tile, signed(0), count, scores, total, ahead + half, half)
 
 
 @kernel
@@ -88,7 +88,8 @@ def _by_columns(
     scores: Floats,
     total: Floats,
 ) -> None:
-    dim, start, nothing = len(mean), np.int64(tile.ctypes.data), np.int64(0)
+    """The tile's lines are columns: sums give the rows' scores, and dot products the total."""
+    dim, start, nothing = len(mean), signed(tile.ctypes.data), signed(0)
     sums = np.zeros(vectors.shape)
     for first in range(0, len(weights), _MANY_ROWS):
         count = min(_MANY_ROWS, len(weights) - first)
@@ -112,12 +113,12 @@ def _add_dots(
     tile: Floats, lines: int, vectors: Floats, out: Floats, ahead: Any, span: Any
 ) -> None:
     """out[line, v] += tile[line] . vectors[v], while `span` bytes from `ahead` are prefetched."""
-    pitch, step = tile.strides[0], np.int64(VECTOR_BYTES)
+    pitch, step = tile.strides[0], signed(VECTOR_BYTES)
     share = span // ((lines + 3) // 4 * (len(vectors) // 3))
     for line in range(0, lines, 4):
         for v in range(0, len(vectors), 3):
-            left = np.int64(tile.ctypes.data) + line * pitch, pitch, step
-            right = np.int64(vectors.ctypes.data) + v * pitch, pitch, step
+            left = signed(tile.ctypes.data) + line * pitch, pitch, step
+            right = signed(vectors.ctypes.data) + v * pitch, pitch, step
             a, b, c = simd.four_by_three_vectors(left, right, (pitch - 8 * _SPARE) // step, ahead)
             ahead += share
             sums = simd.sum_each(a), simd.sum_each(b), simd.sum_each(c)
@@ -131,16 +132,16 @@ def _add_sums(
     tile: Floats, first: Any, lines: int, factors: Floats, out: Floats, ahead: Any, span: Any
 ) -> None:
     """out[v] += factors[line, v] * tile[line], for `lines` lines from the `first`."""
-    pitch, step, factor_pitch = tile.strides[0], np.int64(VECTOR_BYTES), factors.strides[0]
+    pitch, step, factor_pitch = tile.strides[0], signed(VECTOR_BYTES), factors.strides[0]
     share = span // ((pitch - 8 * _SPARE) // (4 * step) * (len(out) // 3))
     for place in range(0, pitch - 8 * _SPARE, 4 * step):
         for v in range(0, len(out), 3):
-            left = np.int64(tile.ctypes.data) + first * pitch + place, step, pitch
-            entry = np.int64(factors.ctypes.data) + first * factor_pitch + 8 * v
-            right = entry, np.int64(8), factor_pitch
+            left = signed(tile.ctypes.data) + first * pitch + place, step, pitch
+            entry = signed(factors.ctypes.data) + first * factor_pitch + 8 * v
+            right = entry, signed(8), factor_pitch
             a, b, c = simd.four_by_three_numbers(left, right, lines, ahead)
             ahead += share
-            target = np.int64(out.ctypes.data) + v * pitch + place
+            target = signed(out.ctypes.data) + v * pitch + place
             _add_four(target, a)
             _add_four(target + pitch, b)
             _add_four(target + 2 * pitch, c)

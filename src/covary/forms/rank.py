@@ -59,7 +59,10 @@ def factor_root(root: Floats, resolution: Floats) -> Factor:
 
 def triangular_root(root: Floats) -> Floats:
     """The lower triangular root of the same covariance, with no negative diagonal entry."""
-    lower = np.asarray(np.linalg.qr(root.T, mode="r")).T
+    if not root.size:
+        return np.zeros((len(root), 0))
+    packed = lapack.dgeqrf(root.T, lwork=64 * len(root))[0]  # With room to work in blocks.
+    lower = np.tril(packed[: len(root)].T)
     return np.asarray(lower * np.where(lower.diagonal() < 0, -1.0, 1.0))
 
 

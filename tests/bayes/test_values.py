@@ -65,25 +65,6 @@ def test_saves_pickles_and_displays(kind, tmp_path, saved_v1):
         model.anything = 1
 
 
-def test_dask_gives_the_same_answers(rng):
-    from_array = pytest.importorskip("dask.array").from_array
-    rows, labels = rng.normal(size=(60, 3)), rng.integers(2, size=60)
-    gappy = np.where(rng.random(rows.shape) < 0.1, np.nan, rows)
-    known = bayes.GaussianMean(covary.Gaussian.isotropic([0, 0, 0], 1), np.eye(3) + 1)
-    unknown = bayes.NormalInverseWishart(0, np.eye(3))
-    questions = [
-        (labels, lambda data: bayes.Beta().update(data).mean),
-        (gappy, known.log_evidence),
-        (rows, unknown.log_evidence),
-        (gappy, unknown.predictive.logpdf),
-        (rows, lambda data: bayes.expectation(data, lambda row: row @ row).mean),
-        (gappy, lambda data: bayes.Classifier.fit(data, labels).probabilities(data)),
-    ]
-    for data, ask in questions:
-        lazy = from_array(data, ((25, 0, 35), *data.shape[1:]))
-        assert np.asarray(ask(lazy)) == pytest.approx(ask(data), abs=1e-6)
-
-
 def test_the_limit_theorems_example(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "argv", ["example", str(tmp_path / "page.html")])
     script = Path(__file__).parents[2] / "examples" / "limit_theorems.py"

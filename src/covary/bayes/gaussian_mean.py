@@ -22,6 +22,9 @@ from covary.moments import Moments
 from covary.tables import Block, Table
 from covary.typing import Data, Floats, Seed
 
+# Each pattern of gaps is factored once in each block, so the blocks are large.
+_PATTERN_CELLS = 1 << 21
+
 
 @dataclass(frozen=True, eq=False, repr=False, init=False)
 class GaussianMean(Saved, Displayed):
@@ -131,7 +134,7 @@ def _around_gaps(table: Table, noise: Gaussian, origin: Floats) -> Gaussian:
                 pull[seen] += own @ centred[rows].sum(axis=0)[seen]
         return precision, pull
 
-    precision, pull = table.reduce(sums, added)
+    precision, pull = table.in_blocks_of(_PATTERN_CELLS).reduce(sums, added)
     error = Gaussian.from_precision(origin, precision, noise.columns)
     return error + error.cov @ pull
 

@@ -42,7 +42,8 @@ def _distinct(values: NDArray[Any]) -> tuple[list[Any], Ints]:
         # Small whole numbers are quicker to count than to sort.
         values = values.astype(np.int64, copy=False)
         found = np.bincount(values) > 0
-        return np.flatnonzero(found).tolist(), (found.cumsum() - 1)[values]
+        codes = values if found.all() else (found.cumsum() - 1)[values]
+        return np.flatnonzero(found).tolist(), codes
     if kind in "biufU":
         ordered = np.unique(values)
         return ordered.tolist(), np.searchsorted(ordered, values)

@@ -40,7 +40,7 @@ class _Shrinker:
     def form(self, cov: Floats, rows: float, owner: str) -> Form:
         """It must have full rank, as densities on different supports cannot be compared."""
         cov = self.shrunk(cov, rows)
-        form = Dense.from_cov(cov) if cov.ndim == 2 else independent(cov)
+        form = Dense.from_gram(cov) if cov.ndim == 2 else independent(cov)
         if form.rank < form.dim:
             dependent = cov.argmin() if cov.ndim == 1 else others(form.dense.basis, form.dim)[0]
             raise SingularError(

@@ -120,7 +120,7 @@ def _by_likelihood(table: Table, joint: Gaussian, whole: Moments, gaps: _Gaps) -
     design = whole.select(table.columns[:-1]) + _discounted(table, filler, floor)
 
     # Those rows give the design. In place of their target stand the line and its noise.
-    spread = Dense.from_cov(design.cov()).root() * np.sqrt(design.weight)
+    spread = Dense.from_gram(design.cov()).root() * np.sqrt(design.weight)
     noise_weight = max(design.weight, min(total, table.dim + 3))
     root = np.pad(np.vstack([spread, slopes @ spread]), ((0, 0), (0, 1)))
     root[-1, -1] = np.sqrt(noise_weight * noise)

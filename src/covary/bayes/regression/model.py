@@ -102,7 +102,9 @@ class Regression(Saved, Displayed):
                 filled, hidden = self._filler.fill(block.values[gappy])
                 mean[gappy], variance[gappy] = self.line.at(Cells(filled))
                 variance[gappy] += hidden
-            return np.array([mean, np.sqrt(variance + noise_variance)]).T
+            both = block.result(2)
+            both[:, 0], both[:, 1] = mean, np.sqrt(variance + noise_variance)
+            return both
 
         both = table.per_row(predict_block)
         mean, std = both[0].tolist() if single else both.T

@@ -63,7 +63,7 @@ def _scatter_root(table: Table, moments: Moments) -> Floats:
     """From the cross products where they are good enough, and otherwise from the rows, by QR."""
     least = max(_QUICK_QR_WORK / (moments.count * table.dim**2), _LEAST_SPREAD)
     if least < 1:
-        form = Dense.from_cov(moments.cov())
+        form = Dense.from_gram(moments.cov())
         if (form.basis_spread() > least * np.sqrt(form.diagonal()[form.basis])).all():
             form = form if form.rank == form.dim else accurate_form(table, moments)
             return np.asarray(form.root() * np.sqrt(moments.weight))

@@ -28,7 +28,14 @@ def cut(
     before, after = overlap
     held: Block | None = None
     for whole in wholes:
-        joined = held.followed_by(whole) if held is not None and held.cells.rows else whole
+        joined = whole
+        if held is not None and held.cells.rows:
+            joined = held.followed_by(whole.between(0, min(before + after, whole.cells.rows)))
+            if whole.cells.rows > before + after:  # Past the seam, it is read in place.
+                yield from evenly(
+                    joined, joined.own.start, joined.cells.rows - after, size, overlap
+                )
+                joined = whole.between(before, whole.cells.rows, overlap)
         first, end = joined.own.start, joined.cells.rows
         last = joined.start + end - first == rows
         ready = end if last else max(end - after, first)

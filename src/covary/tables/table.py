@@ -183,7 +183,11 @@ class Table:
         file = self.source.file
         whole = self.source.rows is not None and file is None
         if out is not None and file is not None:
-            originals: Iterable[Batch] = map(frame_batch, file.batches(as_written=True))
+            originals: Iterable[Batch] = (
+                frame_batch(rows)  # Small ones, since each is copied a few times on its way out.
+                for frame in file.batches(as_written=True)
+                for rows in frame.iter_slices(self._block_size())
+            )
             results = self.map(function, overlap)
         elif whole:
             originals = self.source.batches(None)

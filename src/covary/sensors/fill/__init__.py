@@ -106,7 +106,9 @@ def _in_time_order(table: Table) -> tuple[Table, Ints | None]:
 
 
 def _painted(cells_of: Callable[[Block], Cells], field: str, block: Block) -> Floats:
-    cells, values = cells_of(block), block.values[block.own].copy(order="K")
+    cells, own = cells_of(block), block.values[block.own]
+    values = block.result(own.shape[1]) if own.flags.c_contiguous else np.empty_like(own)
+    values[:] = own
     values[cells.row - block.start, cells.column] = getattr(cells, field)
     return values
 

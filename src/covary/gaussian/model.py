@@ -15,7 +15,16 @@ from covary.forms.diagonal import Isotropic
 from covary.forms.limits import require_dense
 from covary.forms.low_rank import low_rank
 from covary.forms.storage import form_from_state, form_to_state
-from covary.gaussian import algebra, arguments, conditioning, dependence, marginals, scoring
+from covary.gaussian import (
+    algebra,
+    arguments,
+    boxes,
+    conditioning,
+    dependence,
+    imputing,
+    marginals,
+    scoring,
+)
 from covary.gaussian.marginals import Interval
 from covary.gaussian.sampling import draws_from
 from covary.typing import Data, FilePath, Floats, Name, Seed
@@ -192,8 +201,7 @@ class Gaussian(Saved):
         `return_std` adds a second table of standard errors. `draws=m` gives a list of m tables with
         random fills instead, for multiple imputation. `out` streams the table to a file.
         """
-        model = self._form, self._mean, self._columns
-        return scoring.impute(*model, rows, return_std, draws, seed, out)
+        return imputing.impute(self, rows, return_std, draws, seed, out)
 
     def sample(self, n: int, seed: Seed = None) -> Floats:
         """(n, dim) random rows. A seed or a NumPy Generator makes them repeatable."""
@@ -205,7 +213,7 @@ class Gaussian(Saved):
 
     def logcdf(self, x: Data, *, tolerance: float = 1e-5, return_error: bool = False) -> Any:
         """log P(every column <= x), finite far into the tails. Its error is that of the log."""
-        log, error = scoring.box(self._form, self._mean, self._columns, None, x, tolerance)
+        log, error = boxes.log_probability(self, None, x, tolerance)
         return (log, error) if return_error else log
 
     def probability(
@@ -220,7 +228,7 @@ class Gaussian(Saved):
 
         A limit is a row, a table of rows, a number for all columns, or a mapping for some.
         """
-        log, error = scoring.box(self._form, self._mean, self._columns, lower, upper, tolerance)
+        log, error = boxes.log_probability(self, lower, upper, tolerance)
         return (np.exp(log), np.exp(log) * error) if return_error else np.exp(log)
 
     def quantile(self, q: Any) -> Floats:

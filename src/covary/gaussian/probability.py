@@ -1,5 +1,8 @@
 """The probability that a Gaussian falls in a box."""
 
+import math
+from collections.abc import Callable
+from functools import partial
 from numbers import Real
 
 import numpy as np
@@ -7,7 +10,7 @@ import numpy as np
 from covary.errors import LimitError, ParameterError
 from covary.forms.base import Form
 from covary.gaussian.lattice import MAX_COLUMNS, log_box
-from covary.kernels.normal import FAR, log_intervals
+from covary.kernels.normal import FAR, log_intervals, standardise
 from covary.kernels.rectangle import log_rectangles
 from covary.progress import track
 from covary.threads import thread_map
@@ -16,7 +19,10 @@ from covary.typing import Floats, Ints
 _ROUNDING = 1e-14
 _SLIVER = 1e-8
 _NEARLY_CERTAIN = -1e-3  # Above this log, a probability has lost three digits of its complement.
-_BOXES_A_TASK, _INTERVALS_A_TASK = 2048, 32_768
+_RECTANGLES_A_TASK, _INTERVALS_A_TASK = 2048, 32_768
+
+_Integrator = Callable[[Floats, Floats], tuple[Floats | float, float]]
+"""From standardised bounds to each box's log probability, and its error."""
 
 
 def log_box_probability(
@@ -25,67 +31,71 @@ def log_box_probability(
     """log P(lower <= X <= upper) for each row of centred bounds, and the error of that log.
 
     `tolerance` bounds the absolute error of the probability. The relative error is under 0.5%.
+    The bounds, which are C-ordered, are overwritten.
     """
     if not (isinstance(tolerance, Real) and 1e-10 <= float(tolerance) < np.inf):
         raise ParameterError(f"tolerance is {tolerance!r}; give 1e-10 or more")
-    if len(lower) <= 1:
-        return _boxes(form, lower, upper, tolerance)
-    # Past two dependent columns, each box has its own order and tilt.
-    one_by_one = form.dim > 2 and not form.independent and len(_bounded(form, lower, upper)) > 2
-    size = 1 if one_by_one else _BOXES_A_TASK if form.dim > 1 else _INTERVALS_A_TASK
-    pieces = [slice(start, start + size) for start in range(0, len(lower), size)]
-    found = thread_map(lambda rows: _boxes(form, lower[rows], upper[rows], tolerance), pieces)
-    log_p, errors = zip(*track(found, "Integrating", len(pieces)), strict=True)
-    return np.concatenate(log_p), np.concatenate(errors)
-
-
-def _bounded(form: Form, lower: Floats, upper: Floats) -> Ints:
-    """The columns that vary, and that some box has a bound on."""
-    limited = ((lower > -np.inf) | (upper < np.inf)).any(axis=0)
-    return np.flatnonzero(limited & (form.diagonal() > 0))
-
-
-def _boxes(form: Form, lower: Floats, upper: Floats, tolerance: float) -> tuple[Floats, Floats]:
-    deviation, columns = np.sqrt(form.diagonal()), _bounded(form, lower, upper)
-    possible = np.where(deviation > 0, lower < upper, (lower <= 0) & (upper >= 0)).all(axis=1)
-    error = np.zeros(len(lower))
-    if not len(columns) or not possible.any():
-        return np.where(possible, 0.0, -np.inf), error
-    with np.errstate(over="ignore"):
-        lower, upper = (
-            np.clip(np.divide(bound[:, columns], deviation[columns], order="C"), -FAR, FAR)
-            for bound in (lower, upper)
-        )
-    if form.independent or len(columns) == 1:
-        found = _intervals(lower, upper).sum(axis=1)
+    std = np.sqrt(form.diagonal())
+    possible, bounded = np.empty(len(lower), bool), np.zeros(form.dim, bool)
+    standardise(lower, upper, std, possible, bounded)
+    columns = np.flatnonzero(bounded)
+    if len(columns) < form.dim:
+        lower, upper = lower.take(columns, axis=1), upper.take(columns, axis=1)
+    log_p, error = np.full(len(lower), -np.inf), np.zeros(len(lower))
+    integrate: _Integrator
+    if len(lower) > 1 and len(columns) > 2 and not form.independent:
+        integrate, size = partial(_on_its_own, form, columns, std, tolerance), 1
     else:
-        found, error[:] = _dependent(form, columns, deviation[columns], lower, upper, tolerance)
-    log_p = np.where(possible, np.minimum(found, 0), -np.inf)
-    return log_p, error + np.where(log_p > -np.inf, _ROUNDING * (1 - log_p), 0)
+        integrate, size = _method(form, columns, std, tolerance)
+
+    def some(start: int) -> None:
+        own = slice(start, start + size)
+        if possible[own].any():
+            found, spread = integrate(lower[own], upper[own])
+            np.minimum(found, 0, out=log_p[own], where=possible[own])
+            np.copyto(error[own], spread + _ROUNDING * (1 - log_p[own]), where=log_p[own] > -np.inf)
+
+    starts = range(0, len(lower), size)
+    for _ in track(thread_map(some, starts), "Integrating", len(starts)):
+        pass
+    return log_p, error
 
 
-def _dependent(
-    form: Form, columns: Ints, deviation: Floats, lower: Floats, upper: Floats, tolerance: float
+def _on_its_own(
+    form: Form, columns: Ints, std: Floats, tolerance: float, lower: Floats, upper: Floats
 ) -> tuple[Floats | float, float]:
-    """For standardised bounds on these columns. Past two of them, there is only one box."""
+    """Past two dependent columns, each box has its own order and tilt, and may bound fewer."""
+    own = np.flatnonzero((lower[0] > -FAR) | (upper[0] < FAR))
+    integrate, _ = _method(form, columns[own], std, tolerance)
+    return integrate(lower.take(own, axis=1), upper.take(own, axis=1))
+
+
+def _method(form: Form, columns: Ints, std: Floats, tolerance: float) -> tuple[_Integrator, int]:
+    """The way to integrate over these columns, and how many boxes it should be given at once."""
+    if form.independent or len(columns) < 2:
+        return lambda *box: (_intervals(*box).sum(axis=1), 0.0), _INTERVALS_A_TASK
     if len(columns) > MAX_COLUMNS:
         raise LimitError(
             f"the box bounds {len(columns):,} dependent columns, and the limit is "
             f"{MAX_COLUMNS:,}; leave some unbounded"
         )
     marginal = form if len(columns) == form.dim else form.take(columns)
-    root = marginal.root() / deviation[:, None]
+    root = marginal.root() / std[columns, None]
     if marginal.rank == 1:
-        return _on_a_line(np.sign(root @ root[0]), lower, upper), 0.0
+        return lambda *box: (_on_a_line(np.sign(root @ root[0]), *box), 0.0), _INTERVALS_A_TASK
     if len(columns) == 2:
-        return _in_a_plane(root, lower, upper), 0.0
-    width = upper[0] - lower[0]
+        return lambda *box: (_in_a_plane(root, *box), 0.0), _RECTANGLES_A_TASK
+    return lambda lower, upper: _in_space(root, lower[0], upper[0], tolerance), 1
+
+
+def _in_space(root: Floats, lower: Floats, upper: Floats, tolerance: float) -> tuple[float, float]:
+    width = upper - lower
     if width.min() <= 0:  # Both bounds were beyond FAR.
         return -np.inf, 0.0
     # Across a sliver the tails would cancel, but a density is constant: so widen it.
-    full_rank = marginal.rank == len(columns)
+    full_rank = root.shape[1] >= len(root)
     extra = np.maximum(_SLIVER - width, 0) if full_rank else np.zeros(len(width))
-    log_p, error = log_box(root, lower[0] - extra / 2, upper[0] + extra / 2, tolerance)
+    log_p, error = log_box(root, lower - extra / 2, upper + extra / 2, tolerance)
     return log_p - np.log1p(extra / width).sum(), error
 
 
@@ -121,6 +131,7 @@ def _in_a_plane(root: Floats, lower: Floats, upper: Floats) -> Floats:
 
 def _rectangles(root: Floats, lower: Floats, upper: Floats) -> Floats:
     rho = float(root[0] @ root[1])
-    spread = float(np.linalg.norm(root[1] - rho * root[0]))  # sqrt(1 - rho^2) would cancel.
-    lower, upper = _oriented(np.array([1, rho]), lower, upper)
+    spread = math.dist(root[1], rho * root[0])  # sqrt(1 - rho^2) would cancel.
+    if rho < 0:
+        lower, upper = _oriented(np.array([1, -1]), lower, upper)
     return log_rectangles(lower, upper, abs(rho), spread)

@@ -14,7 +14,7 @@ from numpy.polynomial import chebyshev
 from scipy.special import erfcx, ndtri_exp
 
 from covary.kernels.jit import inlined, kernel
-from covary.typing import Floats
+from covary.typing import Bools, Floats
 
 FAR = 1e100
 """Stands for an infinite bound: it can be squared, and subtracted from itself."""
@@ -167,3 +167,22 @@ def truncated_moments(low: float, high: float) -> tuple[float, float]:
 def log_intervals(lower: Floats, upper: Floats, out: Floats) -> None:
     for i in range(len(out)):
         out[i] = log_interval(lower[i], upper[i], upper[i] - lower[i])
+
+
+@kernel
+def standardise(lower: Floats, upper: Floats, std: Floats, possible: Bools, bounded: Bools) -> None:
+    """Put centred (boxes, d) bounds in standard deviations, within +-FAR, in place.
+
+    Marks the boxes that are not empty, and the columns that vary and that some box bounds.
+    """
+    for box in range(len(lower)):
+        possible[box] = True
+        for j in range(len(std)):
+            low, high = lower[box, j], upper[box, j]
+            if std[j] > 0:
+                possible[box] &= low < high
+                bounded[j] |= (low > -np.inf) | (high < np.inf)
+                lower[box, j] = min(max(low / std[j], -FAR), FAR)
+                upper[box, j] = min(max(high / std[j], -FAR), FAR)
+            else:
+                possible[box] &= low <= 0 <= high

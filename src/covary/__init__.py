@@ -22,6 +22,7 @@ if TYPE_CHECKING:  # Editors follow these imports; at run time each name loads o
     from covary.estimate.normality import normality as normality
     from covary.gaussian import Gaussian as Gaussian
     from covary.moments import Moments as Moments
+    from covary.reporting.building import simulate_building as simulate_building
     from covary.reporting.report import report as report
     from covary.sensors.fill import fill as fill
     from covary.sensors.monitor import Monitor as Monitor
@@ -45,6 +46,7 @@ _HOMES = {
     "regress": "bayes",
     "report": "reporting.report",
     "scan": "tables.files",
+    "simulate_building": "reporting.building",
 }
 
 if not TYPE_CHECKING:

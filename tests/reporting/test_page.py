@@ -4,14 +4,16 @@ from browser import HOSTILE, opened
 import covary
 from covary import plot
 from covary.plot.style import shortened, text
-from covary.reporting.building import ROOMS, simulate
+from covary.reporting.building import ROOMS, simulate_building
 
 TEXTS = "nodes => nodes.map(node => node.textContent)"
 
 
 def test_a_report_is_offline_zooms_and_keeps_names_as_text(tmp_path):
     names = dict(zip([ROOMS[j] for j in (2, 6, 4, 8, 0, 5)], HOSTILE, strict=True))
-    covary.report(simulate()[0].rename(names), path := tmp_path / "r.html", title=HOSTILE[0])
+    covary.report(
+        simulate_building()[0].rename(names), path := tmp_path / "r.html", title=HOSTILE[0]
+    )
     with opened(path) as page:
         assert page.title() == page.inner_text("h1") == HOSTILE[0]
         assert page.eval_on_selector_all("h2", TEXTS) == [

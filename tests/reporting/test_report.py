@@ -10,7 +10,7 @@ import covary
 from covary.cli import run
 from covary.errors import ColumnError, DataError
 from covary.reporting import wording
-from covary.reporting.building import ROOMS, matched, simulate
+from covary.reporting.building import ROOMS, matched, simulate_building
 
 SEVEN_ROWS = """\
 0.1 1.4 0.2 1.8 1.0 1.0 0.1 0.1 1.1
@@ -30,7 +30,7 @@ def in_empty_folder(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="module")
 def building(tmp_path_factory):
-    table, faults = simulate()
+    table, faults = simulate_building()
     return table, faults, covary.report(table, tmp_path_factory.mktemp("demo") / "report.html")
 
 
@@ -49,7 +49,7 @@ def test_the_demo_says_it_is_simulated_and_finds_what_it_planted(capsys, tmp_pat
 
 
 def test_planted_faults_are_found_in_other_weeks_too():
-    table, faults = simulate(seed=1)
+    table, faults = simulate_building(seed=1)
     result = covary.report(table).result
     assert [fault.kind for fault in faults if matched(fault, result) is None] == []
     planted = [row for fault in faults for row in fault.rows]

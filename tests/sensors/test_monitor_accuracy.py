@@ -5,7 +5,7 @@ import pytest
 
 import covary
 from benchmarks.accuracy import alarms
-from covary.reporting.building import simulate
+from covary.reporting.building import simulate_building
 
 
 @pytest.mark.usefixtures("data_dir")
@@ -50,7 +50,7 @@ class TestPublicData:
 
 @pytest.mark.parametrize("seed", range(3))
 def test_the_planted_faults_are_found_and_nothing_else_is_serious(seed):
-    table, faults = simulate(seed)
+    table, faults = simulate_building(seed)
     result = covary.Monitor.fit(table, robust=True).check(table)
 
     def matches(found, fault):

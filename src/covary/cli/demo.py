@@ -11,12 +11,12 @@ from covary.errors import FileError
 @compiling_ahead()
 def demo(out: Page = Path("demo.html"), as_json: output.AsJson = False) -> None:
     """Simulate a nine-room building with planted faults, and report on it."""
-    from covary.reporting.building import matched, simulate
+    from covary.reporting.building import matched, simulate_building
     from covary.reporting.report import report
     from covary.tables.files import write
 
     output.guard(out)
-    table, planted = simulate()
+    table, planted = simulate_building()
     readings = out.with_name("simulated-building.csv")
     if readings == out:
         raise FileError(f"the simulated readings go to {out}; give the page another name")

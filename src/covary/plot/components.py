@@ -12,7 +12,7 @@ from plotly.graph_objects import Figure
 from covary.errors import ParameterError
 from covary.plot import style
 from covary.plot.style import Trace, figure, text
-from covary.tables import as_table
+from covary.tables import Table, as_table
 from covary.typing import Data, Floats, Ints
 
 if TYPE_CHECKING:
@@ -54,17 +54,18 @@ def scores(
     shows a row's entry in `names`, and the axes show the components' `shares` of the variance.
     A single component is drawn against the row number.
     """
-    points, titles = _plane(as_table(scores).to_numpy(), components, shares)
-    tags = np.array([""] * len(points) if labels is None else list(labels), dtype=object)
+    points, titles = _plane(as_table(scores), components, shares)
+    tags = None if labels is None else np.fromiter(labels, dtype=object)
     for what, given in (("labels", tags), ("names", names)):
         if given is not None and len(given) != len(points):
             raise ParameterError(f"there are {len(given):,} {what} for {len(points):,} rows")
 
-    finite = np.flatnonzero(np.isfinite(points).all(axis=1))
-    shown = finite[style.thinned_cloud(points[finite], style.MOST_POINTS / max(len(finite), 1))]
+    share = style.MOST_POINTS / max(len(points), 1)
+    shown = style.thinned_cloud(points, share)
+    groups = [("", slice(None), {"color": style.BLUE})] if tags is None else _groups(tags[shown])
     look = {"size": 4 if len(shown) > _CROWD else 7, "opacity": 0.7}
     traces = []
-    for name, members, marker in _groups(tags[shown]):
+    for name, members, marker in groups:
         rows = shown[members]
         x, y = points[rows].astype(np.float32).T
         trace = {"x": x, "y": y, "mode": "markers", "name": name, "marker": look | marker}
@@ -72,7 +73,7 @@ def scores(
     return figure(
         traces,
         520,
-        title=style.sample_note(len(shown), len(finite)),
+        title=style.sample_note(len(shown), len(points)) if share < 1 else {},
         legend={"itemsizing": "constant"},
         xaxis_title=titles[0],
         yaxis_title=titles[1],
@@ -80,15 +81,18 @@ def scores(
 
 
 def _plane(
-    values: Floats, components: tuple[int, int], shares: Floats | None
+    table: Table, components: tuple[int, int], shares: Floats | None
 ) -> tuple[Floats, list[str]]:
     """The points' two coordinates, and the titles of their axes."""
-    count = values.shape[1]
+    count = table.dim
     if count == 1:
-        return np.column_stack([np.arange(1, len(values) + 1), values]), ["row", _title(1, shares)]
+        points = np.column_stack([np.arange(1, table.rows + 1), table.to_numpy()])
+        return points, ["row", _title(1, shares)]
     if len(components) != 2 or min(components) < 1 or max(components) > count:
         raise ParameterError(f"give two components, numbered 1 to {count}; got {components}")
-    return values[:, np.subtract(components, 1)], [_title(number, shares) for number in components]
+    chosen = np.subtract(components, 1)
+    points = table.per_row(lambda block: block.cells.take(chosen).to_numpy())
+    return points, [_title(number, shares) for number in components]
 
 
 def _title(number: int, shares: Floats | None) -> str:

@@ -86,8 +86,7 @@ def ellipses(
         share = style.MOST_POINTS / max(table.rows, 1)
 
         def sample(block: Block) -> Floats:
-            complete: Floats = block.values[~np.isnan(block.values).any(axis=1)]
-            return complete[style.thinned_cloud(complete, share)]
+            return block.values[style.thinned_cloud(block.values, share)]
 
         x, y = np.concatenate(list(table.map(sample))).T
         marker = {"color": style.BLUE, "size": 4, "opacity": 0.35 if len(x) > 300 else 0.8}

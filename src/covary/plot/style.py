@@ -89,13 +89,20 @@ def categories(names: Iterable[object]) -> list[str]:
 
 
 def thinned_cloud(points: Floats, share: float) -> Ints:
-    """The positions of about `share` of the points: an even sample, and the outermost."""
-    if share >= 1 or not len(points):
-        return np.arange(len(points))
-    count = int(np.ceil(share * len(points)))
-    reach = np.abs(points - np.median(points, axis=0)) / np.maximum(points.std(axis=0), 1e-300)
-    outermost = np.argsort(-reach.max(axis=1))[: 1 + count // 20]
-    return np.union1d(outermost, np.random.default_rng(0).choice(len(points), count, False))
+    """The positions of about `share` of the (n, 2) points: an even sample, and the outermost.
+
+    Points with a gap are left out.
+    """
+    x, y = points.T
+    (whole,) = (np.isfinite(x) & np.isfinite(y)).nonzero()
+    if share >= 1 or not len(whole):
+        return whole
+    count = int(np.ceil(share * len(whole)))
+    even = whole[np.random.default_rng(0).choice(len(whole), count, replace=False)]
+    reach = np.maximum(
+        *(np.abs(axis[whole] - np.median(axis[even])) / (axis[even].std() or 1) for axis in (x, y))
+    )
+    return np.union1d(even, whole[np.argpartition(-reach, count // 20)[: 1 + count // 20]])
 
 
 def sample_note(shown: int, rows: int) -> dict[str, str]:

@@ -18,7 +18,7 @@ ROWS = 28 * DAY
 
 
 @dataclass(frozen=True)
-class Fault:
+class PlantedFault:
     """What was done to one room's sensor, over `rows` of the table."""
 
     kind: str
@@ -28,15 +28,15 @@ class Fault:
 
 
 FAULTS = (
-    Fault("spike", "room 3", range(615, 619), "a 40-minute spike of 350 ppm"),
-    Fault("offset", "room 7", range(1350, 1398), "reads 180 ppm low for 8 hours"),
-    Fault("frozen", "room 5", range(2210, 2320), "stuck on one value for 18 hours"),
-    Fault("drift", "room 1", range(ROWS - 5 * DAY, ROWS), "drifts up 200 ppm over 5 days"),
-    Fault("vanished", "room 9", range(ROWS - 2 * DAY, ROWS), "silent for the last 2 days"),
+    PlantedFault("spike", "room 3", range(615, 619), "a 40-minute spike of 350 ppm"),
+    PlantedFault("offset", "room 7", range(1350, 1398), "reads 180 ppm low for 8 hours"),
+    PlantedFault("frozen", "room 5", range(2210, 2320), "stuck on one value for 18 hours"),
+    PlantedFault("drift", "room 1", range(ROWS - 5 * DAY, ROWS), "drifts up 200 ppm over 5 days"),
+    PlantedFault("vanished", "room 9", range(ROWS - 2 * DAY, ROWS), "silent for the last 2 days"),
 )
 
 
-def simulate(seed: Seed = 0) -> tuple[pl.DataFrame, tuple[Fault, ...]]:
+def simulate_building(seed: Seed = 0) -> tuple[pl.DataFrame, tuple[PlantedFault, ...]]:
     """Four weeks of CO2 readings (ppm) from nine rooms, and the faults planted in them.
 
     The rooms lie on a 3 x 3 plan and trade air through shared walls. They fill on working days.
@@ -54,7 +54,7 @@ def simulate(seed: Seed = 0) -> tuple[pl.DataFrame, tuple[Fault, ...]]:
     return table.insert_column(0, times.alias("time")), FAULTS
 
 
-def matched(fault: Fault, result: Check) -> Episode | None:
+def matched(fault: PlantedFault, result: Check) -> Episode | None:
     """The finding of a fault's kind, or else the worst event, that blames its room at its time."""
     findings = [finding for finding in result.finding_list if finding.kind == fault.kind]
     events = sorted(result.event_list, key=lambda event: -event.severity)

@@ -123,34 +123,38 @@ class AlarmTracker:
         (over,) = (scored.scores > self.limit).nonzero()
         if self.ongoing is None and not len(over):
             return []
-        # A row lies apart from the last alarm before it if either of these tests says so.
+        # Each alarm, and then the last row, is held against the alarm before it.
         breaks = scored.fresh.cumsum()
         turns = np.concatenate(([-1 - self.quiet_rows], over, [len(breaks) - 1]))
         periods = np.concatenate(([0], breaks[over], breaks[-1:]))
         apart = (turns[1:] - turns[:-1] > _MOST_QUIET_ROWS + 1) | (periods[1:] > periods[:-1])
 
-        events = [] if self.ongoing is None else [self.ongoing]
-        starts = [0, *(apart[1:-1].nonzero()[0] + 1).tolist()] if len(over) else []
-        for start, stop in zip(starts, [*starts[1:], len(over)], strict=False):
-            alarms = _gathered(rows, scored, over[start:stop])
-            events.append(
-                events.pop().followed_by(alarms) if events and not apart[start] else alarms
-            )
+        starts = np.concatenate(([0], apart[1:-1].nonzero()[0] + 1))
+        events = _gathered(rows, scored, over, starts) if len(over) else []
+        if self.ongoing is not None:
+            if events and not apart[0]:
+                events[0] = self.ongoing.followed_by(events[0])
+            else:
+                events.insert(0, self.ongoing)
         self.ongoing = None if apart[-1] else events.pop()
         self.quiet_rows = int(turns[-1] - turns[-2])
         return events
 
 
-def _gathered(rows: Rows, scored: Scored, over: Ints) -> Alarms:
-    earlier = len(rows.values) - len(scored.scores)
-    first, last = (rows.stamp(earlier + over.item(end)) for end in (0, -1))
-    at = over.item(scored.surprises[over].argmax())
-    # These are copies, so that an event does not keep a whole piece of the table in memory.
-    around = Rows(*map(np.array, rows.between(earlier + at - MOST_LAGS, earlier + at + 1)))
-    peak = Peak(
-        scored.surprises.item(at), scored.jumpers.item(at), scored.windows[at].copy(), around
-    )
-    return Alarms(Extent(len(over), *first, *last), float(scored.scores[over].max()), peak)
+def _gathered(rows: Rows, scored: Scored, over: Ints, starts: Ints) -> list[Alarms]:
+    """The rows that are `over` the limit, as events that begin at these `starts` among them."""
+    earlier, stops = len(rows.values) - len(scored.scores), np.append(starts[1:], len(over))
+    counts, first, last = stops - starts, earlier + over[starts], earlier + over[stops - 1]
+    ends = rows.positions[first], rows.times[first], rows.positions[last], rows.times[last]
+    extents = map(Extent, counts.tolist(), *(each.tolist() for each in ends))
+
+    at = over[np.lexsort((-scored.surprises[over], starts.repeat(counts)))[starts]]
+    around = earlier + at[:, None] + np.arange(-MOST_LAGS, 1)
+    nearby = map(Rows, rows.values[around], rows.positions[around], rows.times[around])
+    surprises, jumpers = scored.surprises[at].tolist(), scored.jumpers[at].tolist()
+    peaks = map(Peak, surprises, jumpers, scored.windows[at], nearby)
+    highest = np.maximum.reduceat(scored.scores[over], starts).tolist()
+    return list(map(Alarms, extents, highest, peaks))
 
 
 class _Drifting(NamedTuple):

@@ -109,6 +109,8 @@ def test_bad_input_is_named(labelled):
     rows, labels = labelled
     with pytest.raises(DataError, match="each of the 150 rows"):
         Classifier.fit(rows, labels[1:])
+    with pytest.raises(DataError, match="too long to tell apart"):
+        Classifier.fit(pd.DataFrame({"x": rows[:, 0], "id": labels + 2**60}), "id")
     with pytest.raises(DataError, match="row 0 is too far"):
         Classifier.fit(rows, labels).predict([1e200, 0, 0, 0])
     with pytest.raises(DataError, match="column 0 is too large"):

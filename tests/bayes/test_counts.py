@@ -120,6 +120,12 @@ def test_dirichlet_agrees_with_scipy_on_ordinary_numbers():
     assert ((lower < points) & (points < upper)).mean(axis=0) == pytest.approx(0.8, abs=0.025)
 
 
+def test_named_probabilities_are_matched_by_name():
+    belief, named = Dirichlet(pd.Series({"a": 2, "b": 5})), {"b": 0.8, "a": 0.2}
+    for point in (named, pd.Series(named), pl.DataFrame(named), [0.2, 0.8]):
+        assert belief.logpdf(point) == pytest.approx(stats.beta.logpdf(0.2, 2, 5))
+
+
 def test_very_many_counts_keep_their_digits():
     huge = Dirichlet([1e12, 1e12, 2e12])
     assert huge.log_predictive([3, 1, 2]) == pytest.approx(-2.8371272433776022, abs=1e-12)

@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy.special import softmax
 
 from covary.archive import Saved, State
@@ -16,9 +15,9 @@ from covary.bayes.pieces import drawn_in_pieces, in_pieces
 from covary.bayes.special import DirichletDensity, beta_quantile, digamma_rest, log_multinomial
 from covary.display import Displayed, Rows
 from covary.errors import DataError, ParameterError, listed
-from covary.gaussian.arguments import numbers, require_amount
+from covary.gaussian.arguments import labels_of, numbers, require_amount
 from covary.gaussian.marginals import Interval
-from covary.tables.names import as_names
+from covary.tables.names import as_names, find, is_unnamed
 from covary.typing import Floats, Name, Seed, frozen
 
 _SUM_TOLERANCE = 1e-6
@@ -38,9 +37,10 @@ class Dirichlet(Saved, Displayed):
     alpha: Floats
     categories: tuple[Name, ...]
 
-    def __init__(self, alpha: ArrayLike | Mapping[Any, float], categories: Any = None) -> None:
-        if isinstance(alpha, Mapping):
-            categories, alpha = list(alpha), list(alpha.values())
+    def __init__(self, alpha: Any, categories: Any = None) -> None:
+        if isinstance(alpha, Mapping) or labels_of(alpha) is not None:
+            by_name = dict(alpha)
+            categories, alpha = list(by_name), list(by_name.values())
         values = numbers(alpha, "concentration")
         names = _names(values.size if categories is None else categories)
         one_for_all = values.ndim == 0 and categories is not None
@@ -97,11 +97,9 @@ class Dirichlet(Saved, Displayed):
         """(n, k) random probability vectors."""
         return drawn_in_pieces(self._draw, n, len(self.alpha), seed)
 
-    def logpdf(self, probabilities: ArrayLike) -> Any:
+    def logpdf(self, probabilities: Any) -> Any:
         """The log density of a vector, or of each row. It is -inf off the simplex."""
-        points = numbers(probabilities, "probabilities")
-        if points.shape[-1:] != self.alpha.shape or not np.isfinite(points).all():
-            raise DataError(f"give a probability for each of {listed(self.categories)}")
+        points = _by_category(probabilities, self.categories)
         logs = in_pieces(self._logpdf, points.reshape(-1, len(self.alpha)))
         return logs.reshape(points.shape[:-1])[()]
 
@@ -184,6 +182,19 @@ def frequencies(data: Any, categories: Any = None, smoothing: float = 0.0) -> di
 
 def _names(categories: Any) -> tuple[Name, ...]:
     return as_names(range(categories) if isinstance(categories, int | np.integer) else categories)
+
+
+def _by_category(probabilities: Any, categories: tuple[Name, ...]) -> Floats:
+    """A vector or rows in the categories' order: by name, if they have names, or by position."""
+    labels = labels_of(probabilities)
+    if isinstance(probabilities, Mapping):
+        labels, probabilities = tuple(probabilities), np.transpose(list(probabilities.values()))
+    points = numbers(probabilities, "probabilities")
+    if points.shape[-1:] != (len(categories),) or not np.isfinite(points).all():
+        raise DataError(f"give a probability for each of {listed(categories)}")
+    if labels is None or (is_unnamed(categories) and set(labels) != set(categories)):
+        return points
+    return points[..., find(categories, labels, "the table of probabilities")]
 
 
 def _tally(data: Any) -> Mapping[Name, float]:

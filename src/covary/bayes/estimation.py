@@ -12,6 +12,7 @@ from covary.bayes.intervals import interval_columns, tails_of
 from covary.display import Displayed, Rows
 from covary.errors import DataError, ParameterError
 from covary.gaussian.arguments import numbers, require_amount
+from covary.gaussian.marginals import Interval
 from covary.moments import Moments
 from covary.tables import Block, Table, as_table
 from covary.typing import Data, Floats
@@ -34,12 +35,12 @@ class Estimate(Displayed):
         """std / sqrt(n)"""
         return self.std / math.sqrt(self.count)
 
-    def interval(self, level: float = 0.95) -> tuple[float, float]:
+    def interval(self, level: float = 0.95) -> Interval:
         """mean +- z std / sqrt(n), which the central limit theorem makes right for large n."""
         reach = _central_reach(level, self.std) / math.sqrt(self.count)
-        return self.mean - reach, self.mean + reach
+        return Interval(*np.add(self.mean, [-reach, reach]).tolist())
 
-    def hoeffding(self, bounds: tuple[float, float], level: float = 0.95) -> tuple[float, float]:
+    def hoeffding(self, bounds: tuple[float, float], level: float = 0.95) -> Interval:
         """mean +- (b - a) sqrt(log(2 / (1 - level)) / 2n): safe at any n for values in [a, b]."""
         reach = _hoeffding_reach(level, bounds) / math.sqrt(self.count)
         if not bounds[0] <= self.least <= self.greatest <= bounds[1]:
@@ -47,7 +48,7 @@ class Estimate(Displayed):
                 f"the values run from {self.least:g} to {self.greatest:g}, outside the bounds "
                 f"{bounds}; give bounds that every possible value keeps to"
             )
-        return max(self.mean - reach, bounds[0]), min(self.mean + reach, bounds[1])
+        return Interval(*np.add(self.mean, [-reach, reach]).clip(*bounds).tolist())
 
     def _summary(self) -> tuple[str, Rows]:
         columns = {"mean": [self.mean], **interval_columns(self)}

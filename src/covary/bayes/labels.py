@@ -30,6 +30,8 @@ def _column(labels: Any) -> NDArray[Any]:
         raise DataError("the labels are lists of unequal lengths; give one column") from None
     if values.dtype.kind == "U" and not isinstance(labels, np.ndarray):
         values = np.asarray(labels, dtype=object)  # NumPy would turn 1 or NaN among text into text.
+    if values.dtype.kind == "M":
+        values = values.astype("M8[us]")  # Any finer, and Python would see only integers.
     if values.shape[1:] not in ((), (1,)):
         raise DataError(f"the labels have shape {values.shape}; give one column of them")
     return values.ravel()

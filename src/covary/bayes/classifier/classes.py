@@ -1,9 +1,10 @@
 """A table with a class for each row, and the summaries of each class."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -18,10 +19,13 @@ from covary.tables import Block, Table
 from covary.threads import thread_map
 from covary.typing import Floats, Ints, Name
 
+T = TypeVar("T")
+
+_FEWEST_THREADED_COLUMNS = 64
 # A block has a summary for each class, and must be large enough to outweigh the cost of those.
 _BLOCK_CELLS, _MOST_BLOCK_CELLS = 1 << 19, 1 << 23
 _CELLS_PER_CLASS = 1 << 16
-_FEWEST_THREADED_COLUMNS = 64
+_LARGEST_EXACT = 2**53
 
 
 @dataclass(frozen=True)
@@ -68,10 +72,10 @@ class Classes:
     def moments(self, columns: list[Name]) -> tuple[Moments, ...]:
         """For each class, the moments of its complete rows."""
         require_dense(len(columns))
-        spread_out: Any = thread_map if len(columns) >= _FEWEST_THREADED_COLUMNS else map
 
         def summarise(block: Block) -> tuple[Moments, ...]:
-            return tuple(spread_out(lambda own: Moments.of_block(own, columns), self._split(block)))
+            of_class = partial(Moments.of_block, columns=columns)
+            return tuple(over_classes(of_class, self._split(block), len(columns)))
 
         wanted = len(self.names) * max(_CELLS_PER_CLASS, 4 * len(columns) ** 2)
         cells = min(max(wanted, _BLOCK_CELLS), _MOST_BLOCK_CELLS)
@@ -97,10 +101,17 @@ class Classes:
             yield Block(own, None if block.weights is None else block.weights[rows])
 
 
+def over_classes(function: Callable[[Any], T], items: Iterable[Any], dim: int) -> Iterator[T]:
+    """`map`, on the thread pool if each class's dim x dim matrix is enough work for that."""
+    return thread_map(function, items) if dim >= _FEWEST_THREADED_COLUMNS else map(function, items)
+
+
 def _labels_in(table: Table, name: Name) -> Any:
     """A column of text or of numbers. Whole numbers come back as integers."""
     if name in table.label_columns:
         return table.labels()[str(name)]
     numbers = table.select([name]).to_numpy()
+    if (np.abs(numbers) >= _LARGEST_EXACT).any():
+        raise DataError(f"the numbers in {name!r} are too long to tell apart; give them as text")
     whole = np.isfinite(numbers).all() and (numbers == numbers.round()).all()
     return numbers.astype(np.int64) if whole else numbers

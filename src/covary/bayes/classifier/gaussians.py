@@ -1,12 +1,13 @@
 """One Gaussian for each class, shrunk towards the variances that the classes share."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 
-from covary.bayes.classifier.classes import Classes
+from covary.bayes.classifier.classes import Classes, over_classes
 from covary.bayes.classifier.sparsity import widening
 from covary.errors import DataError, SingularError
 from covary.estimate.columns import ColumnMoments
@@ -15,12 +16,9 @@ from covary.forms.base import Form, others
 from covary.forms.constants import independent
 from covary.forms.dense import Dense
 from covary.gaussian import Gaussian
-from covary.threads import thread_map
 from covary.typing import Floats, Ints, Name
 
 Covariance = Literal["full", "shared", "diagonal"]
-
-_FEWEST_THREADED_COLUMNS = 64
 
 
 @dataclass(frozen=True)
@@ -63,22 +61,19 @@ def class_gaussians(
     columns = [classes.table.columns[j] for j in varying.tolist()]
     shrinker = _Shrinker(columns, target[varying], shrinkage, ridge)
 
+    owners = [f"class {name!r}" for name in names]
     if covariance == "diagonal":
         used = np.ix_(present, varying)
-        means, covs = tally.mean[used], tally.scatter[used] / tally.weight[used]
+        means, variances = tally.mean[used], tally.scatter[used] / tally.weight[used]
+        forms = list(map(shrinker.form, variances, weights, owners))
+    elif covariance == "shared":
+        total = weights.sum()
+        means, covs = _means_and_covariances(classes, present, shrinker, [total] * len(names))
+        forms = [shrinker.form(np.average(covs, 0, weights), total, "every class")] * len(names)
     else:
-        rows = np.full(len(present), weights.sum()) if covariance == "shared" else weights
-        means, covs = _means_and_covariances(classes, present, shrinker, rows)
-
-    if covariance == "shared":
-        shared = np.average(covs, axis=0, weights=weights)
-        forms = [shrinker.form(shared, weights.sum(), "every class")] * len(names)
-    else:
-        large = covariance == "full" and len(columns) >= _FEWEST_THREADED_COLUMNS
-        spread_out: Any = thread_map if large else map
-        owners = (f"class {name!r}" for name in names)
+        means, covs = _means_and_covariances(classes, present, shrinker, weights)
         each = zip(covs, weights, owners, strict=True)
-        forms = list(spread_out(lambda own: shrinker.form(*own), each))
+        forms = list(over_classes(lambda own: shrinker.form(*own), each, len(columns)))
     gaussians = map(partial(Gaussian.from_form, columns=columns), means, forms)
     return dict(zip(names, weights.tolist(), strict=True)), tuple(gaussians)
 
@@ -109,7 +104,7 @@ def _target(classes: Classes, tally: ColumnMoments, widen: bool) -> Floats:
 
 
 def _means_and_covariances(
-    classes: Classes, present: Ints, shrinker: _Shrinker, rows: Floats
+    classes: Classes, present: Ints, shrinker: _Shrinker, rows: Iterable[float]
 ) -> tuple[Any, Any]:
     """Before any shrinking. A class with gaps is fitted by likelihood, shrunk at every step."""
     complete, fitted = classes.moments(shrinker.columns), []

@@ -87,6 +87,12 @@ def test_an_input_is_replaced_only_when_asked(table, tmp_path, capsys):
     assert covary.load(table).columns == ("a", "b")
 
 
+def test_a_file_in_a_folder_of_inputs_is_not_replaced(tmp_path, capsys):
+    pl.DataFrame({"a": [1.0, None, 4.0]}).write_parquet(part := tmp_path / "part.parquet")
+    assert run(["fill", str(tmp_path), "-o", str(part)]) == 2
+    assert "--overwrite" in capsys.readouterr().err
+
+
 def test_users_text_stays_text(capsys):
     output.show_table(["[red]name", "x"], [["\x1b[2J\n", 1.23456789], ["室", float("nan")]])
     assert capsys.readouterr().out.splitlines() == [

@@ -125,6 +125,9 @@ def test_counters_and_empty_columns_are_set_aside(saved, rng):
         (20, 3, [-9999, -999]),
         (20, 3, [-99, 9999]),
         (20, 3, [-500]),
+        (20, 9, [-127]),
+        (8, 3, [99]),
+        (8, 3, [99.9, 999]),
         (20, 3, [-3.4028235e38]),
     ],
 )
@@ -149,10 +152,57 @@ def test_missing_codes_are_gaps(saved, rng, centre, spread, codes):
         [999, 999, 870, 400, 30, 2],
         [100, 100, 100, 3, 2, 4],
         [-999, 20, 21, 22, 20, 19],
+        [-127, -127, -95, -80, -62, -104],
+        [99, 99, 99, 3.5, 2.5, 4],
+        [0, 99] * 20,
+        [99, 99, 99, *range(1, 25)],
+        [99, 99, 99, *np.linspace(40.5, 90, 30).tolist()],
     ],
 )
 def test_zeros_floors_ceilings_and_lone_outliers_are_readings(saved, values):
     assert covary.read(saved(table(x=values)))["x"].to_list() == values
+
+
+def test_99_among_whole_numbers_is_a_code_only_if_several_columns_leap_to_it(saved):
+    answers = [1, 2, 3, 4, 5] * 5 + [99] * 3
+    assert "Kept 99 in 'a'" in str(covary.scan(saved(table(a=answers))).summary)
+    file = covary.scan(
+        saved(table(a=answers, b=answers[::-1], unasked=[99] * 28, age=range(72, 100)))
+    )
+    assert file.gaps == {"a": 3, "b": 3, "age": 0}
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["On", "OFF", "NA", " on"], [1, 0, None, 1]),
+        (["true", "False", "", "TRUE"], [1, 0, None, 1]),
+        (["On", "Off", "0.75", "On"], [1, 0, 0.75, 1]),
+        (["On", "Off", "Auto", "On"], ["On", "Off", "Auto", "On"]),
+        (["100A", "101A", "102A", "100A"], ["100A", "101A", "102A", "100A"]),
+        (["10A", "10.5A", "12A", "9A"], [10, 10.5, 12, 9]),
+        (["10 A", "11 A", "12 A", "9 A"], [10, 11, 12, 9]),
+    ],
+    ids=str,
+)
+def test_switches_and_quantities_are_told_from_names(saved, cells, expected):
+    assert covary.read(saved(table(x=cells, y=[1.5, 4, 2, 3])))["x"].to_list() == expected
+
+
+def test_a_name_may_be_asked_for_as_a_quantity(saved):
+    path = saved(table(current=["100A", "120A"], y=[1, 2]))
+    assert covary.read(path, columns="current")["current"].to_list() == [100, 120]
+
+
+@pytest.mark.parametrize("word", ["Off", "true", "100A"])
+def test_a_switch_word_among_readings_is_no_number(saved, word):
+    with pytest.raises(FileError, match=f"line 3: '{word}' in column 'x'"):
+        covary.scan(saved(table(x=[21, word, 22, 20], y=[1, 4, 2, 3])))
+
+
+def test_a_row_with_a_word_for_its_date_is_never_fitted(saved):
+    with pytest.raises(FileError, match="line 3: 'Semaine 1' in column 't'"):
+        covary.fit(saved(table(t=["2024-01-01", "Semaine 1", "2024-01-08"], x=[1, 9, 3])))
 
 
 def test_missing_overrides(saved):
@@ -172,6 +222,7 @@ class TestEvidenceLateInTheFile:
             ("", ["2.5"], None, 2.5),
             ("3", ["2,5"], 3, 2.5),
             ("3", ["1.046", "2,5"], 3, 2.5),
+            ("3.5", ["NA"], 3.5, None),
             ("3.5", ["-999", "-999"], 3.5, None),
             ("01/02/2024", ["13/02/2024"], datetime(2024, 2, 1), datetime(2024, 2, 13)),
             ("01/02/2024", ["01/13/2024"], datetime(2024, 1, 2), datetime(2024, 1, 13)),
@@ -182,6 +233,15 @@ class TestEvidenceLateInTheFile:
     def test_decides(self, saved, early, late, first, last):
         column = self.read(saved, early, late)
         assert (column[0], column[-1], len(column)) == (first, last, 400 + len(late))
+
+    def test_a_third_state_makes_a_switch_a_label(self, saved):
+        assert self.read(saved, "On", ["Off"])[-2:].to_list() == [1, 0]
+        assert self.read(saved, "On", ["Auto"])[-2:].to_list() == ["On", "Auto"]
+
+    def test_totals_are_added_up_over_all_parts(self, saved):
+        rows = "".join(f"{n % 7},{n % 5}\n" for n in range(700))
+        assert covary.scan(saved(f"a,b\n{rows}2100,1400\n")).rows == 700
+        assert covary.scan(saved(f"a,b\n{rows}2100,1300\n")).rows == 701
 
     def test_thousands_points(self, saved):
         assert self.read(saved, "2,5", ["1.046"])[-1] == 1046

@@ -117,6 +117,15 @@ def test_glob_joins_files_in_natural_order(tmp_path, saved):
         covary.scan(tmp_path / "night*.csv")
 
 
+def test_files_with_one_header_may_differ_in_their_decimal_mark_and_totals(tmp_path, saved):
+    saved("a;b\n1,5;2\n3;4\nTotal;6\n", "1.csv")
+    saved("a;b\n1.25;1\n1.046;7\n", "2.csv")
+    assert covary.read(tmp_path / "*.csv")["a"].to_list() == [1.5, 3, 1.25, 1.046]
+    saved("a;b\n1;2\n\nERR;3\n", "3.csv")
+    with pytest.raises(FileError, match=r"3\.csv, line 4: 'ERR'"):
+        covary.scan(tmp_path / "*.csv")
+
+
 def test_standard_input(monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b"a,b\n1,2\n4,3\n")))
     assert covary.read("-").rows() == [(1, 2), (4, 3)]

@@ -10,15 +10,15 @@ from typing import Any
 import polars as pl
 
 from covary.errors import ColumnError, FileError, listed
-from covary.tables.files.codes import count_codes, find_codes, without
+from covary.tables.files.codes import Codes, count_codes, find_codes, without
 from covary.tables.files.counters import find_counters
 from covary.tables.files.extents import Extent, find_extents
-from covary.tables.files.numbers import as_text, holds_numbers
+from covary.tables.files.numbers import holds_numbers, text_of
 from covary.tables.files.options import Options
 from covary.tables.files.parts import Part, Store
 from covary.tables.files.pivot import pivot_hint, pivoted
-from covary.tables.files.plan import NOT_CHOSEN, make_plan
-from covary.tables.files.source import copy_of, expand, is_pipe, name_of, parse_files
+from covary.tables.files.plan import NOT_CHOSEN, Plan, make_plan
+from covary.tables.files.source import Source, copy_of, expand, is_pipe, name_of, parse_files
 from covary.tables.files.summary import ReadSummary
 from covary.typing import FilePath, Name
 
@@ -64,40 +64,33 @@ class DataFile:
     summary: ReadSummary
     gaps: dict[str, int]
     """How many each numeric column has."""
+    source: Source
+    plan: Plan
     remote: Any = None
     """The `Table` that stands in for this file, once its rows have been sent to a cluster."""
 
     def __init__(self, name: str, paths: Sequence[Path], options: Options) -> None:
         self._arguments, self._store = (name, paths, options), Store()
         if options.pivot is None:
-            source = parse_files(name, paths, options, self._store)
+            self.source, self._options = parse_files(name, paths, options, self._store), options
         else:
-            source, options = pivoted(name, paths, options)
-        self.source, self._options = source, options
-        self.rows = sum(part.rows for part in source.parts)
+            self.source, self._options = pivoted(name, paths, options)
+        self.rows = sum(part.rows for part in self.source.parts)
         if not self.rows:
             raise FileError(f"{name} has no rows of data; check --skip and --separator")
 
-        self.plan = plan = make_plan(source.parts, options, source.decimal)
-        self.time_column = plan.timing.name if plan.timing else None
-        if plan.timing:
-            plan.timing.refuse_words(source.parts)
-        self._parts = [plan.with_floats(part, self._store) for part in source.parts]
+        self.plan = make_plan(self.source.parts, self._options, self.source.decimal)
+        self.time_column = self.plan.timing.name if self.plan.timing else None
+        self._parts = [self.plan.with_floats(part, self._store) for part in self.source.parts]
 
-        extents = find_extents(self._parts, list(plan.numeric), plan.codes)
-        if options.missing is None:
-            self._codes, doubts = find_codes(self._parts, extents)
-        else:
-            self._codes, doubts = count_codes(self._parts, extents, plan.codes), []
-        gaps = {
-            column: self.rows - extent.count + sum(self._codes.get(column, {}).values())
-            for column, extent in extents.items()
-        }
+        extents = find_extents(self._parts, list(self.plan.numeric), self.plan.codes)
+        self._codes, doubts = self._find_codes(extents)
+        gaps = {column: self._count_gaps(column, extents[column]) for column in extents}
+        reasons = {**self.plan.set_aside, **self._without_readings(extents, gaps)}
 
-        reasons = {**plan.set_aside, **self._without_readings(extents, gaps)}
-        self.gaps = {column: count for column, count in gaps.items() if column not in reasons}
+        self.gaps = {column: gaps[column] for column in gaps if column not in reasons}
         self.columns = tuple(map(self._public, self.gaps))
-        self._written = self._without_padding(reasons)
+        self._written = [each for each in self.source.names if not self._is_padding(each, reasons)]
         self.names = self._in_order()
         self.summary = self._summary(name, reasons, doubts)
 
@@ -138,12 +131,8 @@ class DataFile:
         changes = [without(name, self._codes[name]) for name in names if name in self._codes]
         frame = frame.with_columns(changes) if changes else frame
         # A label is text, so that a frame from `read` is modelled just as its file is.
-        labels = [name for name in names if name not in self.gaps]
-        texts = [
-            as_text(pl.col(name), kind)
-            for name in labels
-            if holds_numbers(kind := frame[name].dtype)
-        ]
+        labels = [frame[name] for name in names if name not in self.gaps]
+        texts = [text_of(label) for label in labels if holds_numbers(label.dtype)]
         return frame.with_columns(texts) if texts else frame
 
     def _as_written(self) -> Iterator[pl.DataFrame]:
@@ -153,6 +142,14 @@ class DataFile:
 
     def _public(self, column: str) -> Name:
         return column if self.source.named else int(column)
+
+    def _find_codes(self, extents: Mapping[str, Extent]) -> tuple[Codes, list[str]]:
+        if self._options.missing is None:
+            return find_codes(self._parts, extents)
+        return count_codes(self._parts, list(extents), self.plan.codes), []
+
+    def _count_gaps(self, column: str, extent: Extent) -> int:
+        return self.rows - int(extent.count) + sum(self._codes.get(column, {}).values())
 
     def _without_readings(
         self, extents: Mapping[str, Extent], gaps: Mapping[str, int]
@@ -165,15 +162,13 @@ class DataFile:
         counters = find_counters(self._parts, filled, self.source.files)
         return empty | (counters if len(counters) < len(filled) else {})
 
-    def _without_padding(self, reasons: Mapping[str, str]) -> list[str]:
-        """The file's columns, but for those with no name and no cells that a separator makes."""
-        names = self.source.names
-
-        def is_padding(name: str) -> bool:
-            is_nameless = re.fullmatch(r"column \d+", name) if self.source.named else None
-            return bool(is_nameless) or (not self.source.named and name == names[-1])
-
-        return [name for name in names if reasons.get(name) != "empty" or not is_padding(name)]
+    def _is_padding(self, column: str, reasons: Mapping[str, str]) -> bool:
+        """Whether a column has no name and no cells, as a separator at each line's end makes."""
+        if reasons.get(column) != "empty":
+            return False
+        if self.source.named:
+            return bool(re.fullmatch(r"column \d+", column))
+        return int(column) == len(self.source.parts[0].types) - 1
 
     def _in_order(self) -> tuple[str, ...]:
         """The file's order, but for the numeric columns if the user ordered them."""

@@ -1,6 +1,7 @@
 """Follow a stream of text as its rows arrive."""
 
 import select
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -8,12 +9,10 @@ from functools import partial
 from itertools import chain
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from covary.errors import ColumnError, FileError, ParameterError
-from covary.tables.files.codes import is_far, is_usual, without
-from covary.tables.files.extents import Extent
+from covary.tables.files.codes import Tails, is_usual, without
 from covary.tables.files.options import Options, matching
 from covary.tables.files.parts import Part, Store
 from covary.tables.files.plan import make_plan
@@ -47,7 +46,7 @@ def follow(path: FilePath, **options: Any) -> Iterator[pl.DataFrame]:
 
 def _frames(parts: Iterable[Part], options: Options, decimal: str | None) -> Iterator[pl.DataFrame]:
     remembered: list[Part] = []
-    extents: dict[str, Extent] = {}
+    tails: dict[str, Tails] = defaultdict(Tails)
     day_first = options.day_first
     for part in parts:
         plan = make_plan([*remembered, part], options, decimal, options.columns is not None)
@@ -57,11 +56,11 @@ def _frames(parts: Iterable[Part], options: Options, decimal: str | None) -> Ite
             day_first = plan.timing.find_day_first([part]) if day_first is None else day_first
             (part,), time = plan.timing.added_to([part], day_first, Store()), [plan.timing.name]
         frame = part.load([*time, *plan.numeric])
-        yield frame.with_columns(
-            without(name, codes)
+        codes = {
+            name: _codes(frame[name], tails[name]) if options.missing is None else plan.codes
             for name in plan.numeric
-            if (codes := _codes(frame[name], extents) if options.missing is None else plan.codes)
-        )
+        }
+        yield frame.with_columns(without(name, codes[name]) for name in codes if codes[name])
 
 
 def _first_rows(remembered: list[Part], part: Part) -> list[Part]:
@@ -73,14 +72,10 @@ def _first_rows(remembered: list[Part], part: Part) -> list[Part]:
     return [Part.of(rows, part.place, (remembered or [part])[0].first_line)]
 
 
-def _codes(values: pl.Series, extents: dict[str, Extent]) -> list[float]:
+def _codes(column: pl.Series, tails: Tails) -> list[float]:
     """The usual codes that lie far from all readings so far. There is no waiting for a repeat."""
-    numbers = values.to_numpy()
-    distinct = np.unique(numbers[~np.isnan(numbers)]).tolist()
-    suspects = [end for end in {*distinct[:3], *distinct[-3:]} if is_usual(end)]
-    others = Extent.of(numbers[~np.isin(numbers, suspects)])
-    extents[values.name] = others = extents.get(values.name, Extent()) + others
-    return [code for code in suspects if is_far(code, others)]
+    tails.add(column)
+    return list(filter(is_usual, tails.far()))
 
 
 def _arrived(stream: Any) -> bytes:

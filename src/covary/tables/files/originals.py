@@ -50,4 +50,3 @@ def _with_originals(
             held = pl.concat([held, more], how="vertical_relaxed") if len(held) else more
         yield held[: len(numbers)], numbers, cells
         held = held[len(numbers) :]
-    next(rest, None)  # Lets the frames' maker finish.

@@ -60,26 +60,25 @@ class Part:
     def where(self, row: int) -> str:
         return f"{self.place} {self.first_line + self.offsets[row]}"
 
-    def head(self, rows: int) -> "Part":
-        skipped = self.skipped[self.skipped - np.arange(len(self.skipped)) < rows]
-        load = self.load
-        return replace(self, load=lambda names: load(names).head(rows), rows=rows, skipped=skipped)
-
     def without(self, rows: Sequence[int]) -> "Part":
-        kept = self.cells.filter(~np.isin(np.arange(self.rows), rows))
-        skipped = np.union1d(self.skipped, self.offsets[rows])
-        return replace(self, load=partial(picked, kept), rows=len(kept), skipped=skipped)
+        """Without the rows at these positions, which are distinct."""
+
+        def load(names: Sequence[str]) -> pl.DataFrame:
+            return self.load(names).filter(~pl.int_range(pl.len()).is_in(list(rows)))
+
+        skipped = np.union1d(self.skipped, self.offsets[list(rows)])
+        return replace(self, load=load, rows=self.rows - len(rows), skipped=skipped)
 
     def with_columns(self, columns: Sequence[pl.Series], store: "Store") -> "Part":
         """With these columns added, or in place of those that have their names."""
         if not columns:
             return self
         added = {column.name: column.dtype for column in columns}
-        load_added, load_own = store.keep(pl.DataFrame(columns)), self.load
+        load_added = store.keep(pl.DataFrame(columns))
 
         def load(names: Sequence[str]) -> pl.DataFrame:
             new = load_added([name for name in names if name in added])
-            own = load_own([name for name in names if name not in added])
+            own = self.load([name for name in names if name not in added])
             return picked(pl.DataFrame([*new, *own]), names)
 
         return replace(self, load=load, types={**self.types, **added})
@@ -88,10 +87,10 @@ class Part:
         """With these columns of integers or flags cast as they are loaded."""
         if not names:
             return self
-        floats, load_own = dict.fromkeys(names, pl.Float64()), self.load
+        floats = dict.fromkeys(names, pl.Float64())
 
         def load(names: Sequence[str]) -> pl.DataFrame:
-            return load_own(names).cast({name: pl.Float64 for name in names if name in floats})
+            return self.load(names).cast({name: pl.Float64 for name in names if name in floats})
 
         return replace(self, load=load, types={**self.types, **floats})
 

@@ -67,6 +67,8 @@ def make_plan(
     candidates = _time_candidates(names, not_plain, asked, options)
     examples = {name: first_values(parts, name, gap_words) for name in candidates}
     timing, time_columns = find_timing(examples, names, asked=options.time is not None)
+    if timing is not None:
+        timing.refuse_words(parts)
 
     set_aside = dict.fromkeys(time_columns, "time")
     seen = {}

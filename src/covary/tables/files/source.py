@@ -104,6 +104,7 @@ def copy_of(pipe: FilePath) -> IO[bytes]:
 
 
 def parse_files(name: str, paths: Sequence[Path], options: Options, store: Store) -> Source:
+    """The first file goes ahead, since its layout may serve the others."""
     first = _parse(paths[0], name if len(paths) == 1 else str(paths[0]), options, store, None)
     layout = first.layout if isinstance(first, TextFile) else None
     others = thread_map(lambda path: _parse(path, str(path), options, store, layout), paths[1:])

@@ -12,8 +12,8 @@ from covary.tables.files.numbers import as_numbers, is_gap, text_of
 from covary.tables.files.parts import Part, Store
 
 EPOCH_UNITS = {"epoch s": dates.SECOND, "epoch ms": 1000, "epoch us": 1, "epoch ns": 1e-3}
-_MICROSECONDS = {"hour": dates.HOUR, "minute": dates.MINUTE, "second": dates.SECOND}
-_MICROSECONDS |= {"hour of day": dates.HOUR, **EPOCH_UNITS}  # type: ignore[dict-item]
+_CLOCK_UNITS = {"hour": dates.HOUR, "minute": dates.MINUTE, "second": dates.SECOND}
+_MICROSECONDS = {**_CLOCK_UNITS, "hour of day": dates.HOUR, **EPOCH_UNITS}
 _SERIAL_OF_1970 = 25569
 _FARTHEST_MICROSECONDS = 6e16  # About 1,900 years, so that Python's datetime can hold the sum.
 

@@ -24,6 +24,7 @@ _SEPARATORS = {".csv": ",", ".tsv": "\t", ".tab": "\t", ".txt": "\t", ".dat": "\
 _ARROW = (".arrow", ".feather", ".ipc")
 _SHEET_ROWS, _SHEET_COLUMNS = 1 << 20, 1 << 14
 _CELLS_AT_ONCE = 1 << 20
+_TIME_FORMAT = "%F %T%.f"
 
 
 def write(frames: Iterable[pl.DataFrame], path: FilePath, like: DataFile | None = None) -> None:
@@ -79,6 +80,7 @@ def _text(
             include_header=False,
             separator=separator,
             decimal_comma=decimal == ",",
+            datetime_format=_TIME_FORMAT,
             compression="gzip" if packed else "uncompressed",
             compression_level=4 if packed else None,
         )
@@ -103,8 +105,8 @@ def _cells(position: int, column: pl.Series) -> pl.Expr | None:
         return cells.fill_nan(None) if math.isnan(column.sum()) else None
     if kind in (pl.String, pl.Categorical, pl.Enum):
         return _inert(cells.cast(pl.String))
-    if isinstance(kind, pl.Datetime):
-        return cells.dt.to_string("%F %T%.f%:z" if kind.time_zone else "%F %T%.f")
+    if isinstance(kind, pl.Datetime) and kind.time_zone:
+        return cells.dt.to_string(f"{_TIME_FORMAT}%:z")
     if kind.is_nested() or kind in (pl.Duration, pl.Binary):
         raise FileError(f"text cannot hold column {column.name!r}; use .parquet")
     return None

@@ -8,7 +8,6 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -21,7 +20,7 @@ CHUNK_BYTES = 4 << 20
 _LONG_LINE_BYTES = 1500
 _LONGEST_QUOTE_BYTES = 1 << 16
 _BLANK = b",;|\t \r\n"
-_SEVERAL_LINES = re.compile(rb"(?:[^\r\n]*+(?:\r\n?|\n)){10}")
+_SEVERAL_LINES = re.compile(rb"(?:[^\r\n]*+(?:\r\n?|\n)){20}")
 _LINE_END = re.compile(rb"\r\n?|\n")
 
 
@@ -61,19 +60,20 @@ def chunks(read: Callable[[], bytes], name: str, encoding: str | None) -> Iterat
 
 
 def file_chunks(stream: Any, name: str, encoding: str | None) -> Iterator[bytes]:
-    """The chunks of a file, without the empty rows that spreadsheets leave at its end."""
-    rest = chunks(partial(_read_lines, stream, _chunk_size(stream)), name, encoding)
-    first = next(rest, b"")
-    # The layout is found from the first chunk, even in a file that is very short or very wide.
-    while 2 * len(first) < CHUNK_BYTES or not _SEVERAL_LINES.match(first):
-        if (more := next(rest, None)) is None:
-            break
-        first += more
-    empty_rows = b""
-    for chunk in chain([first], rest):
-        end = _content_end(chunk)
-        yield empty_rows + chunk[:end]
-        empty_rows = chunk[end:]
+    """The chunks of a file, without the empty rows that spreadsheets leave at its end.
+
+    Short ones are joined, so that the first shows the layout and the last holds any footer.
+    """
+    held = short = b""
+    for chunk in chunks(partial(_read_lines, stream, _chunk_size(stream)), name, encoding):
+        short += chunk
+        if 2 * len(short) > CHUNK_BYTES and _SEVERAL_LINES.match(short):
+            if held:
+                yield held
+            held, short = short, b""
+    held += short
+    last_line_end = _LINE_END.search(held, len(held.rstrip(_BLANK)))
+    yield held[: last_line_end.end()] if last_line_end else held
 
 
 def count(chunk: bytes, character: bytes, end: int = -1) -> int:
@@ -109,13 +109,3 @@ def _last_line_end(fresh: bytes, before: bytes) -> int:
         quotes -= fresh.count(b'"', previous, end)
         end = previous
     return last if quotes % 2 else end  # The odd one out may be an inch mark.
-
-
-def _content_end(chunk: bytes) -> int:
-    """The position after the last line that holds more than separators, if there is one."""
-    last_line = chunk[chunk.rfind(b"\n", 0, -1) + 1 :]
-    if b"\r" not in last_line[:-2] and last_line.strip(_BLANK):
-        return len(chunk)
-    content = len(chunk.rstrip(_BLANK))
-    line_end = _LINE_END.search(chunk, content)
-    return line_end.end() if content and line_end else len(chunk)

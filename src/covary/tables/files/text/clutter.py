@@ -32,7 +32,8 @@ def without_clutter(part: Part, chunk: bytes, layout: Layout, notes: list[str]) 
     verdicts = {row: _verdict(lines[offsets[row]].decode(), layout) for row in suspects}
     mentioned = [row for row in suspects if verdicts[row]][:_MOST_NOTES]
     notes += [f"Left out {verdicts[row]} ({part.where(row)})." for row in mentioned]
-    return part.without([row for row in suspects if verdicts[row] is not None])
+    clutter = [row for row in suspects if verdicts[row] is not None]
+    return part.without(clutter) if clutter else part
 
 
 def _verdict(line: str, layout: Layout) -> str | None:
@@ -45,9 +46,8 @@ def _verdict(line: str, layout: Layout) -> str | None:
         return ""
     if _is_totals(row, layout):
         return "the totals"
-    is_loose = (
-        len(row) != len(layout.names) if layout.aligned else len(row) < 2 <= len(layout.names)
-    )
+    # A heading or a remark has no separators. In aligned text it has the wrong number of them.
+    is_loose = len(row) != len(layout.names) and (layout.aligned or len(row) == 1)
     return "a line of text" if is_loose and is_word(row[0]) else None
 
 
@@ -65,11 +65,13 @@ def _is_totals(row: Row, layout: Layout) -> bool:
 
 def _nearly_empty(cells: pl.DataFrame) -> list[int]:
     """The rows that have nothing beyond their first cell."""
-    others = range(1, cells.width)
-    if not others or not all(cells.to_series(j).has_nulls() for j in others):
+    others = cells.get_columns()[1:]
+    if not others or not all(column.has_nulls() for column in others if column.dtype != pl.String):
         return []
-    empty = pl.all_horizontal(pl.nth(others).is_null())
-    return cells.select(empty.arg_true()).to_series().to_list()
+    texts = pl.col([column.name for column in others if column.dtype == pl.String])
+    floats = pl.col([column.name for column in others if column.dtype != pl.String])
+    is_empty = pl.all_horizontal(floats.is_null(), texts.fill_null("") == "")
+    return cells.select(is_empty.arg_true()).to_series().to_list()
 
 
 def _labelled(first: pl.Series, layout: Layout) -> list[int]:

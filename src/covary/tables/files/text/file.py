@@ -23,6 +23,8 @@ Mapper: TypeAlias = Callable[[Any, Iterable[bytes]], Iterator[Any]]
 
 
 class TextFile:
+    """A file, parsed at once. `line_word` is what messages call a line: in a sheet, a row."""
+
     def __init__(
         self,
         open_bytes: Callable[[], IO[bytes]],
@@ -32,14 +34,14 @@ class TextFile:
         store: Store,
         before: Layout | None = None,
     ) -> None:
-        """`before` is another file's layout, which holds here too if the header is the same."""
+        """`before` is another file's layout, which may hold here too."""
         self._open, self._name, self._encoding = open_bytes, name, options.encoding
         self._place = f"{name}, {line_word}"
         self.notes: list[str] = []
         with open_bytes() as file, unpacked(file, name, options.encoding) as stream:
             rest = file_chunks(stream, name, options.encoding)
             first = next(rest)
-            if before is not None and before.header and first.startswith(before.head):
+            if before is not None and before.holds_for(first):
                 self.layout = before
             else:
                 self.layout = find_layout(first, options, name)

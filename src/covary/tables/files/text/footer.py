@@ -2,11 +2,8 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from itertools import islice
-from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 
 from covary.tables.files.extents import Extent
 from covary.tables.files.numbers import as_numbers
@@ -18,106 +15,92 @@ from covary.tables.files.text.layout import Layout
 _MOST_ROWS = 20
 
 
-class _LateRow(NamedTuple):
-    part: Part
-    position: int
-    cells: pl.DataFrame
-    """Those of the whole part."""
-    words: Row
-    """The row's cells that were not parsed as numbers, with "" for the others."""
-
-
-def without_footer(parts: list[Part], layout: Layout, notes: list[str]) -> list[Part]:
-    """What is left out is added to `notes`."""
-    footer: list[_LateRow] = []
-    for row in islice(_from_the_end(parts), _MOST_ROWS):
-        if "time" in map(kind_of, filter(None, row.words)):
+def without_footer(parts: Sequence[Part], layout: Layout, notes: list[str]) -> list[Part]:
+    """A footer lies within the last part. What is left out is added to `notes`."""
+    ending = _Ending(parts, layout)
+    *earlier, last = parts
+    start, labelled = last.rows, []
+    while start > max(last.rows - _MOST_ROWS, 0) and not ending.has_time(start - 1):
+        if ending.labels(start - 1):
+            labelled.append(start - 1)
+        elif not ending.is_remark(start - 1):
+            if not labelled and ending.adds_up(start - 1):
+                start -= 1
             break
-        if not (_labels(row) or _is_remark(row, layout)):
-            if not any(map(_labels, footer)) and _adds_up(row, parts, len(footer), layout):
-                footer.append(row)
-            break
-        footer.append(row)
+        start -= 1
     # Max or Total protein may be a row's own name, unless the row's numbers bear it out.
-    labelled = [below for below, row in enumerate(footer) if _labels(row)]
-    if len(labelled) == 1 and not _summarises(footer[labelled[0]], parts, labelled[0], layout):
-        del footer[labelled[0] :]
-    if footer:
-        what = "a footer" if all(_is_remark(row, layout) for row in footer) else "the totals"
-        notes.append(f"Left out {what} ({footer[-1].part.where(footer[-1].position)}).")
-    return _without_last(len(footer), parts)
+    if len(labelled) == 1 and not ending.summarises(labelled[0]):
+        start = labelled[0] + 1
+    if start == last.rows:
+        return list(parts)
+    what = "a footer" if ending.is_remark(start) else "the totals"
+    notes.append(f"Left out {what} ({last.where(start)}).")
+    return [*earlier, last.without(range(start, last.rows))]
 
 
-def _from_the_end(parts: Sequence[Part]) -> Iterator[_LateRow]:
-    for part in reversed(parts):
-        cells = part.cells
-        for position in reversed(range(part.rows)):
-            words = [cell.strip() if isinstance(cell, str) else "" for cell in cells.row(position)]
-            yield _LateRow(part, position, cells, words)
+class _Ending:
+    """Questions about a row of the last part."""
 
+    def __init__(self, parts: Sequence[Part], layout: Layout) -> None:
+        self._earlier, self._cells, self._layout = parts[:-1], parts[-1].cells, layout
 
-def _without_last(rows: int, parts: Sequence[Part]) -> list[Part]:
-    shortened = []
-    for part in reversed(parts):
-        cut = min(rows, part.rows)
-        shortened.append(part.head(part.rows - cut) if cut else part)
-        rows -= cut
-    return shortened[::-1]
+    def has_time(self, row: int) -> bool:
+        return "time" in map(kind_of, self._words(row))
 
+    def labels(self, row: int) -> Row:
+        """The cells that name a statistic. One that other rows have too is a category."""
+        named = ((j, word) for j, word in enumerate(self._words(row)) if STATISTIC.match(word))
+        return [word for j, word in named if (self._cells.to_series(j) == word).sum() <= 1]
 
-def _labels(row: _LateRow) -> Row:
-    """A row's cells that name a statistic. One that other rows have too is a category."""
-    named = ((j, word) for j, word in enumerate(row.words) if word and STATISTIC.match(word))
-    return [word for j, word in named if (row.cells.to_series(j) == word).sum() <= 1]
-
-
-def _is_remark(row: _LateRow, layout: Layout) -> bool:
-    """A word in place of the time, or a sentence in place of the numbers."""
-    first = row.words[0]
-    if layout.kinds[0] == "word" or len(row.words) == 1 or not is_word(first):
-        return False
-    cells = ["" if cell is None else str(cell).strip() for cell in row.cells.row(row.position)]
-    has_numbers = any(kind_of(cell) not in ("word", "gap") for cell in cells)
-    return not has_numbers and (layout.kinds[0] == "time" or (" " in first and filled(cells) <= 2))
-
-
-def _summarises(row: _LateRow, parts: Sequence[Part], below: int, layout: Layout) -> bool:
-    """Whether a row is plainly labelled a summary, or holds one statistic of every column."""
-    if any(map(SUMMARY.match, _labels(row))):
-        return True
-    pairs = list(_against_those_above(row, parts, below, layout))
-    return bool(pairs) and (
-        all(_is_sum(value, above) or _is_near(value, above.mean) for value, above in pairs)
-        or all(_is_near(value, above.low) for value, above in pairs)
-        or all(_is_near(value, above.high) for value, above in pairs)
-    )
-
-
-def _adds_up(row: _LateRow, parts: Sequence[Part], below: int, layout: Layout) -> bool:
-    """Whether a row with no time holds the sums of the columns, or the means of some."""
-    labels = [word for word, kind in zip(row.words, layout.kinds, strict=True) if kind == "word"]
-    # Without a missing label or time to go by, a few small numbers could add up by chance.
-    stands_out = "time" in layout.kinds or (bool(labels) and not any(labels))
-    fewest_terms, fewest_sums = (2, 1) if stands_out else (4, 2)
-    sums = 0
-    for value, above in _against_those_above(row, parts, below, layout):
-        if _is_sum(value, above):
-            sums += above.count >= fewest_terms and value not in (above.low, above.high)
-        elif above.count < 3 or not _is_near(value, above.mean):
+    def is_remark(self, row: int) -> bool:
+        """Words alone, in place of a time or as a sentence in place of the numbers."""
+        words, leading = self._words(row), self._layout.kinds[0]
+        if leading == "word" or len(words) == 1 or not is_word(words[0]):
             return False
-    return sums >= fewest_sums
+        has_numbers = any(self._numbers(row))
+        return not has_numbers and (leading == "time" or (" " in words[0] and filled(words) <= 2))
 
+    def summarises(self, row: int) -> bool:
+        """Whether the row is plainly labelled a summary, or holds a statistic of every column."""
+        if any(map(SUMMARY.match, self.labels(row))):
+            return True
+        pairs = list(self._numbers(row))
+        return bool(pairs) and (
+            all(_is_sum(value, above) or _is_near(value, above.mean) for value, above in pairs)
+            or all(_is_near(value, above.low) for value, above in pairs)
+            or all(_is_near(value, above.high) for value, above in pairs)
+        )
 
-def _against_those_above(
-    row: _LateRow, parts: Sequence[Part], below: int, layout: Layout
-) -> Iterator[tuple[float, Extent]]:
-    """Each number in a row that has so many rows `below` it, and the extent of those above."""
-    above, decimal = _without_last(below + 1, parts), layout.decimal or "."
-    for name in filter(layout.numeric.__contains__, layout.names):
-        value = as_numbers(row.cells[name].slice(row.position, 1), decimal).item()
-        if value is not None:
-            columns = (as_numbers(part.column(name), decimal).to_numpy() for part in above)
-            yield value, sum(map(Extent.of, columns), Extent())
+    def adds_up(self, row: int) -> bool:
+        """Whether a row with no time holds the sums of the columns, or the means of some."""
+        kinds = self._layout.kinds
+        labels = [
+            word for word, kind in zip(self._words(row), kinds, strict=True) if kind == "word"
+        ]
+        # Without a missing label or time to go by, a few small numbers could add up by chance.
+        stands_out = "time" in kinds or (bool(labels) and not any(labels))
+        fewest_terms, fewest_sums = (2, 1) if stands_out else (4, 2)
+        sums = 0
+        for value, above in self._numbers(row):
+            if _is_sum(value, above):
+                sums += bool(above.count >= fewest_terms and value not in (above.low, above.high))
+            elif above.count < 3 or not _is_near(value, above.mean):
+                return False
+        return sums >= fewest_sums
+
+    def _words(self, row: int) -> Row:
+        """The row's cells that were not parsed as numbers, with "" for the others."""
+        return [cell.strip() if isinstance(cell, str) else "" for cell in self._cells.row(row)]
+
+    def _numbers(self, row: int) -> Iterator[tuple[float, Extent]]:
+        """Each number in the row, with the extent of all those above it."""
+        decimal = self._layout.decimal or "."
+        for name in filter(self._layout.numeric.__contains__, self._layout.names):
+            own = as_numbers(self._cells[name], decimal).to_numpy()
+            if not math.isnan(own[row]):
+                earlier = (as_numbers(part.column(name), decimal) for part in self._earlier)
+                extents = (Extent.of(column.to_numpy()) for column in earlier)
+                yield float(own[row]), sum(extents, Extent.of(own[:row]))
 
 
 def _is_sum(value: float, terms: Extent) -> bool:

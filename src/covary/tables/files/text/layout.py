@@ -55,6 +55,11 @@ class Layout:
     def has_labels(self) -> bool:
         return len(self.numeric) < len(self.names)
 
+    def holds_for(self, chunk: bytes) -> bool:
+        """Whether another file has the same header, and can have no other decimal mark."""
+        is_plain = (self.separator, self.decimal) == (",", ".")
+        return is_plain and self.header is not None and chunk.startswith(self.head)
+
 
 def find_layout(chunk: bytes, options: Options, name: str) -> Layout:
     """The layout of a table that begins with this chunk."""

@@ -205,6 +205,16 @@ def test_a_sparse_matrix_in_several_parts(shape, rng, monkeypatch):
     assert_allclose(model.transform(csr_array(values)[20]), model.transform(values[20]))
 
 
+@pytest.mark.parametrize("repeated", [False, True])
+def test_a_sparse_matrix_is_left_as_it_was(repeated, rng):
+    columns = np.tile(np.arange(120), 9)
+    columns[::2] = columns[1::2] if repeated else columns[::2]
+    matrix = csr_array((rng.normal(5, 1, 9 * 120), columns, 120 * np.arange(10)))
+    entries = matrix.data.copy()
+    assert_matches_svd(covary.pca(matrix, 3), matrix.toarray())
+    assert np.array_equal(matrix.data, entries) and np.array_equal(matrix.indices, columns)
+
+
 @pytest.mark.parametrize("shape", [(40, 5000), (1000, 900)])
 def test_the_public_call_at_shapes_past_moments(shape, rng):
     values = with_spectrum(rng, *shape, 0.8 ** np.arange(30))

@@ -2,7 +2,7 @@
 
 import operator
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from itertools import pairwise
 from typing import Any
 
@@ -17,37 +17,38 @@ from covary.decomposition.model import PCA
 from covary.decomposition.scaling import divisor, scales
 from covary.errors import DataError
 from covary.kernels.simd import LANES
-from covary.kernels.sparse_rows import add_scatter
+from covary.kernels.sparse_rows import ColumnSums, SparseRows
 from covary.kernels.tiles import new_tile
 from covary.moments import require_squarable
 from covary.tables import Table
 from covary.threads import even_slices, thread_map
 from covary.typing import Floats
 
-_PART_ENTRIES = 1 << 18  # Enough to be worth handing to a thread.
+_PART_ENTRIES = 1 << 19  # Enough to be worth handing to a thread.
 _MOST_PARTS = 16
+_FEW_PRODUCTS = 1 << 22  # They take no longer than the Krylov solver's own work.
 _GRAM_SIDE_PER_COMPONENT = 50
 _LARGEST_GRAM_SIDE = 4000
 
 
 def fit(matrix: Any, table: Table, components: float | None, standardize: bool) -> PCA:
     """`table` is the matrix with its weights."""
-    matrix, weights = _own_copy(matrix), _weights(table)
+    matrix, weights = _in_rows(matrix), _weights(table)
     freedom = divisor(weights.sum())
     choice = Choice.of(components, table.rows, table.dim)
-    matrix, origin = _shift_full_columns(matrix, weights)
+    matrix, origin, sums = _near_the_mean(matrix, weights)
     with np.errstate(over="ignore", invalid="ignore"):
-        offset = weights @ matrix / weights.sum()
-        scatter = (weights @ matrix.power(2) - weights.sum() * offset**2).clip(0)
+        offset = sums.values / weights.sum()
+        scatter = (sums.squares - sums.values * offset).clip(0)
     require_squarable(scatter, offset, table.columns)
     scale = scales(scatter / freedom, standardize)
     diagonal = scatter / (freedom * scale**2)
 
     roots = np.sqrt(weights / freedom)
-    matrix.data *= roots.repeat(np.diff(matrix.indptr))
-    if standardize:
-        matrix.data /= scale[matrix.indices]
-    centred = _Centred(matrix, roots, offset / scale)  # The covariance is centred' centred.
+    entries = roots.repeat(np.diff(matrix.indptr))
+    entries *= matrix.data / scale[matrix.indices] if standardize else matrix.data
+    scaled = sparse.csr_array((entries, matrix.indices, matrix.indptr), matrix.shape)
+    centred = _Centred(scaled, roots, offset / scale)  # The covariance is centred' centred.
     if table.dim <= table.rows:
         values, axes = centred.eigenpairs(choice, diagonal.sum(), table.rows - 1)
     else:
@@ -58,12 +59,15 @@ def fit(matrix: Any, table: Table, components: float | None, standardize: bool) 
     return PCA(table.columns, origin + offset, scale, axes, values, rest)
 
 
-def _own_copy(matrix: Any) -> Any:
+def _in_rows(matrix: Any) -> Any:
+    """Compressed rows of floats, each cell once. They may share the user's memory."""
     if matrix.dtype.kind == "c":
         raise DataError("the sparse matrix is complex; pass its real or its imaginary part")
-    matrix = sparse.csr_array(matrix, dtype=np.float64, copy=True)
-    matrix.check_format()  # The kernel trusts the indices.
-    matrix.sum_duplicates()
+    matrix = sparse.csr_array(matrix, dtype=np.float64)
+    matrix.check_format()  # The kernels trust the indices.
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
     if not (finite := np.isfinite(matrix.data)).all():
         raise DataError(
             f"column {matrix.indices[finite.argmin()]} of the sparse matrix holds NaN or infinity; "
@@ -78,17 +82,19 @@ def _weights(table: Table) -> Floats:
     return np.concatenate([block.weights for block in table.select([0]).blocks()])
 
 
-def _shift_full_columns(matrix: Any, weights: Floats) -> tuple[Any, Floats]:
-    """The matrix less an origin: one of its values for a column over half full, or else zero.
+def _near_the_mean(matrix: Any, weights: Floats) -> tuple[Any, Floats, ColumnSums]:
+    """The matrix less an origin, that origin, and the sums of what is left.
 
-    Only such a column can have a mean larger than its spread, and so cancel. Shifting it at most
-    doubles its entries.
+    Only a column that is over half full can have a mean larger than its spread, and so cancel. Its
+    origin is one of its values, which at most doubles its entries. The others' is zero.
     """
-    full = weights @ matrix.astype(bool) > weights.sum() / 2
+    sums = SparseRows.of(matrix).column_sums(weights)
+    full = sums.weight > weights.sum() / 2
     origin: Floats = matrix[[weights.argmax()]].toarray()[0] * full
-    if origin.any():
-        matrix -= sparse.csr_array(np.ones((len(weights), 1))) @ sparse.csr_array([origin])
-    return matrix, origin
+    if not origin.any():
+        return matrix, origin, sums
+    matrix = matrix - sparse.csr_array(np.ones((len(weights), 1))) @ sparse.csr_array([origin])
+    return matrix, origin, SparseRows.of(matrix).column_sums(weights)
 
 
 @dataclass(frozen=True)
@@ -117,7 +123,7 @@ class _Centred:
         """Beside the Krylov solver's search for `count` vectors."""
         products = np.square(np.diff(self.matrix.indptr), dtype=float).sum()
         small = len(self.right) <= min(_GRAM_SIDE_PER_COMPONENT * count, _LARGEST_GRAM_SIDE)
-        return bool(small and products <= 2 * count * (self.matrix.nnz + _PART_ENTRIES))
+        return bool(small and products <= 2 * count * self.matrix.nnz + _FEW_PRODUCTS)
 
     def _gram(self) -> Floats:
         matrix, left, right = self.matrix, self.left, self.right
@@ -125,25 +131,16 @@ class _Centred:
         return np.asarray((matrix.T @ matrix).toarray() - half - half.T)
 
     def _multiplier(self) -> Multiply:
-        matrix, dim = self.matrix, len(self.right)
-        starts, columns = matrix.indptr.astype(np.int64), matrix.indices.astype(np.uint32)
+        rows, nonzeros = SparseRows.of(self.matrix), self.matrix.nnz
         # Each part has a total of its own, which its entries must outweigh.
-        size = max(_PART_ENTRIES, 16 * dim, matrix.nnz // _MOST_PARTS + 1)
-        firsts = [entries.start for entries in even_slices(max(matrix.nnz, 1), size)]
-        parts = [*pairwise([*np.searchsorted(starts, firsts), len(self.left)])]
+        size = max(_PART_ENTRIES, 16 * rows.dim, nonzeros // _MOST_PARTS + 1)
+        firsts = np.searchsorted(rows.starts, [s.start for s in even_slices(nonzeros or 1, size)])
+        parts = [slice(*edges) for edges in pairwise([*firsts, len(self.left)])]
 
         def multiply_register(vectors: Floats) -> Floats:
-            given = new_tile(dim, LANES)[:dim]
+            given = new_tile(rows.dim, LANES)[: rows.dim]
             given[:, : len(vectors)] = vectors.T
-            along = self.right @ given
-
-            def product(part: tuple[int, int]) -> Floats:
-                first, stop = part
-                total = new_tile(dim, LANES)[: dim + 1]
-                own_starts, own_left = starts[first : stop + 1], self.left[first:stop]
-                add_scatter(own_starts, columns, matrix.data, own_left, along, given, total)
-                return total
-
+            product = partial(rows.scatter_product, given, self.left, self.right @ given)
             total = reduce(operator.iadd, thread_map(product, parts)).T[: len(vectors)]
             return np.asarray(total[:, :-1] - np.outer(total[:, -1], self.right))
 

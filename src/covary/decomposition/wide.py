@@ -16,8 +16,9 @@ from covary.tables import Table
 from covary.threads import even_slices, thread_map
 from covary.typing import Floats
 
-_SLAB_CELLS = 1 << 20  # A slab of this size stays in the cache,
-_FEWEST_SLAB_COLUMNS = 2000  # but it must also outweigh its n x n result.
+_FEWEST_SHARED_CELLS = 1 << 17  # Fewer are not worth sharing among threads.
+_SLAB_CELLS = 1 << 21
+_FEWEST_SLAB_COLUMNS = 2000  # A slab must outweigh its n x n result.
 _SAMPLED_ROWS = 8
 _NEAR = 10  # A mean whose square is less than so many variances costs a digit at most.
 _UNDERFLOW = 1e-280
@@ -88,8 +89,9 @@ class _Rows:
             with np.errstate(invalid="ignore", over="ignore"):
                 return function(self._slab(columns, self._origin))
 
-        width = max(_SLAB_CELLS // len(self.roots), _FEWEST_SLAB_COLUMNS)
-        slabs = even_slices(len(self.scale), width)
+        rows, dim = len(self.roots), len(self.scale)
+        half = -(-dim // 2) if rows * dim >= _FEWEST_SHARED_CELLS else dim
+        slabs = even_slices(dim, min(max(_SLAB_CELLS // rows, _FEWEST_SLAB_COLUMNS), half))
         return track(thread_map(of_columns, slabs), description, len(slabs))
 
     def _slab(self, columns: slice, origin: Floats | None) -> Floats:

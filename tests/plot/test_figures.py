@@ -140,3 +140,10 @@ def test_scores_may_be_the_table_that_a_pca_returns():
     figure = plot.scores(table, names=table["site"], shares=np.array([0.5, 0.25]))
     assert (list(figure.data[0].y), figure.data[0].hovertext) == ([3, 4], ("a", "b"))
     assert figure.layout.yaxis.title.text == "PC2 (25.0%)"
+
+
+def test_long_names_keep_their_own_rows_of_a_heat_map_and_do_not_swell_it():
+    names = [f"{n % 2}{'<' * 200}{n}{'>' * 200}{n % 3}" for n in range(300)]
+    figure = plot.correlation(covary.Gaussian(np.zeros(300), np.eye(300), names))
+    assert len(set(figure.data[0].x)) == 300
+    assert len(figure.to_json()) < 1e6

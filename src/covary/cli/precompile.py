@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from covary.cli.waiting import on_first_compile
+from covary.threads import thread_count
 
 
 @contextmanager
@@ -22,20 +23,21 @@ def compiling_ahead() -> Iterator[None]:
             stack.callback(process.wait)
             stack.callback(process.kill)
 
-        stack.enter_context(on_first_compile(start))
+        if thread_count() > 1:
+            stack.enter_context(on_first_compile(start))
         yield
 
 
 def _use_the_kernels() -> None:
     import numpy as np
 
-    from covary.estimate.lasso import graphical_lasso
-    from covary.gaussian import Gaussian
+    from covary.estimate.fit import fit
     from covary.sensors.fill import fill_accuracy
 
-    graphical_lasso(Gaussian(0, np.eye(4) + 1), 0.1)
-    walks = np.random.default_rng(0).normal(size=(500, 3)).cumsum(axis=0)
+    walks = np.random.default_rng(0).normal(size=(4_000, 9)).cumsum(axis=0)
+    fit(walks)
     walks[::9, 0] = np.nan
+    fit(walks)
     fill_accuracy(walks)
 
 

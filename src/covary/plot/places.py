@@ -34,6 +34,6 @@ def line(places: Places, values: NDArray[Any]) -> dict[str, Any]:
     pauses = 1 + np.flatnonzero(steps > max(20 * step, extent(places) / 200))
     x = np.insert(places, pauses, places[pauses])
     if x.dtype.kind == "M":  # Times are most of a page, so they lose the digits that say nothing.
-        x = x.astype("datetime64[s]" if step >= np.timedelta64(1, "s") else x.dtype)
-        x = np.datetime_as_string(x, "auto")
+        unit = next((unit for unit in ("s", "ms") if step >= np.timedelta64(1, unit)), "us")
+        x = np.datetime_as_string(x.astype(f"datetime64[{unit}]"), "auto")
     return {"x": x, "y": np.insert(values, pauses, np.nan)}

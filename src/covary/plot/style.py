@@ -1,6 +1,7 @@
 """What every figure shares: colours, layout, and users' text made safe for Plotly."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from os.path import commonprefix
 from typing import Any, TypeAlias
@@ -84,8 +85,15 @@ def name_axis(names: Iterable[object], most_ticks: int = 60, **axis: Any) -> dic
 
 
 def categories(names: Iterable[object]) -> list[str]:
-    """Names as a heat map's coordinates. An invisible mark keeps "3" from being position 3."""
-    return [f"\u200b{text(name, 200)}" for name in names]
+    """Names as a heat map's coordinates. An invisible mark keeps "3" from being position 3, and
+    more of them part the names that are alike once shortened.
+    """
+    seen: Counter[str] = Counter()
+    labels = []
+    for label in short_labels(names, 60):
+        seen[label] += 1
+        labels.append("\u200b" * seen[label] + text(label))
+    return labels
 
 
 def thinned_cloud(points: Floats, share: float) -> Ints:

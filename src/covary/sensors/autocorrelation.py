@@ -4,11 +4,13 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from covary.estimate.robust import Units
+from covary.forms.gaps import zero_filled
 from covary.sensors import timeline
 from covary.tables import Table, sources
 from covary.tables.batches import ArrayBatch
-from covary.typing import Floats
+from covary.typing import Bools, Floats
 
+_LEAST_CORRELATION, _CLEAR_ERRORS = 0.25, 4
 _MOST_SPECTRUM_ROWS = 4096
 _TESTED_LAGS = 12
 _PLAIN_CRITICAL = 25  # Passed by under 1% of random walks, as is the next.
@@ -20,12 +22,12 @@ _FURTHEST = 10
 def is_serial(values: Floats) -> bool:
     """Whether some column clearly depends on its value in the row before."""
     centred = _centred(values)
-    pairs = (centred[1:] != 0) & (centred[:-1] != 0)
-    products, squares = centred[1:] * centred[:-1], centred[1:] ** 2 + centred[:-1] ** 2
-    correlation = 2 * products.sum(axis=0) / np.maximum((squares * pairs).sum(axis=0), 1e-300)
+    seen, products, squares = centred != 0, centred[1:] * centred[:-1], centred * centred
+    in_pairs = _dots(squares[1:], seen[:-1]) + _dots(squares[:-1], seen[1:])
+    total = np.abs(np.ones(len(products)) @ products)
     # A few large neighbours can make any correlation, so its error is taken from the products.
-    error = np.sqrt((products**2).sum(axis=0))
-    return bool(((np.abs(correlation) > 0.25) & (np.abs(products.sum(axis=0)) > 4 * error)).any())
+    clear = total > _CLEAR_ERRORS * np.sqrt(_dots(products, products))
+    return bool((clear & (2 * total > _LEAST_CORRELATION * in_pairs)).any())
 
 
 def effective_rows(values: Floats) -> Floats:
@@ -33,12 +35,12 @@ def effective_rows(values: Floats) -> Floats:
     # Long series are averaged over runs first: that is quicker, and slow swings survive it.
     run = -(-len(values) // _MOST_SPECTRUM_ROWS)
     rows, centred = len(values) // run, _centred(values)
-    means = centred[: rows * run].reshape(rows, run, -1).mean(axis=1)
+    means = np.ones(run) @ centred[: rows * run].reshape(rows, run, -1)
     spectrum = np.fft.rfft(np.ascontiguousarray(means.T), 1 << (2 * rows - 1).bit_length())
     sums = np.fft.irfft(spectrum.real**2 + spectrum.imag**2)[:, :rows]
     kept = np.logical_and.accumulate(sums > 0, axis=1)
     lengths = 2 * (sums * kept).sum(axis=1) / np.maximum(sums[:, 0], 1e-300) - 1
-    return np.asarray((~np.isnan(values)).sum(axis=0) / run / np.maximum(lengths, 1))
+    return np.asarray(np.ones(len(values)) @ ~np.isnan(values) / run / np.maximum(lengths, 1))
 
 
 def reverts_to_mean(series: Floats) -> bool:
@@ -71,20 +73,33 @@ def residuals(table: Table) -> Table:
     if is_serial(rows):
         broken = timeline.breaks(times, timeline.sampling_step(times))
         joined = ~broken[2:] & ~broken[1:-1]
-        for column in rows.T:
-            lagged = np.column_stack([column[2:], column[1:-1], column[:-2], np.ones(len(joined))])
-            whole = joined & ~np.isnan(lagged).any(axis=1)
-            now, past = lagged[whole, 0], lagged[whole, 1:]
-            column[:] = np.nan
-            left = now - past @ np.linalg.lstsq(past.T @ past, past.T @ now)[0]
-            column[2:][whole] = left.round(9)  # Or a counter's rounding errors would be its signal.
-        rows = Units.of(rows).standardise(rows)
-    reach = _FURTHEST * np.maximum(np.sqrt(np.nan_to_num(np.clip(rows, -100, 100) ** 2).mean(0)), 1)
+        left = np.array([_unpredicted(series, joined) for series in rows.T.copy()]).T
+        rows = Units.of(left).standardise(left)
+    tamed = zero_filled(np.clip(rows, -100, 100))
+    reach = _FURTHEST * np.maximum(np.sqrt(_dots(tamed, tamed) / len(tamed)), 1)
     return Table(sources.in_memory(ArrayBatch(np.clip(rows, -reach, reach), table.columns)))
+
+
+def _unpredicted(series: Floats, joined: Bools) -> Floats:
+    """Each value less what the two before it predict, where all three are seen and `joined`."""
+    whole = joined & ~np.isnan(series[2:] + series[1:-1] + series[:-2])
+    now = series[2:][whole]
+    past = np.array([series[1:-1][whole], series[:-2][whole], np.ones(len(now))])
+    errors = now - np.linalg.lstsq(past @ past.T, past @ now)[0] @ past
+    left = np.full(len(series), np.nan)
+    left[2:][whole] = errors.round(9)  # Or a counter's rounding errors would be its signal.
+    return left
 
 
 def _centred(values: Floats) -> Floats:
     """Less each column's mean, with zero in the gaps."""
-    seen = ~np.isnan(values)
-    mean = np.where(seen, values, 0).sum(axis=0) / np.maximum(seen.sum(axis=0), 1)
-    return np.where(seen, values - mean, 0)
+    ones = np.ones(len(values))
+    if not np.isnan(sums := ones @ values).any():
+        return np.asarray(values - sums / len(values))
+    mean = ones @ zero_filled(values) / np.maximum(ones @ ~np.isnan(values), 1)
+    return zero_filled(values - mean)
+
+
+def _dots(first: Floats, second: Floats | Bools) -> Floats:
+    """The dot product of each column with its counterpart."""
+    return np.asarray(np.einsum("ij,ij->j", first, second))

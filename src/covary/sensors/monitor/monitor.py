@@ -82,10 +82,10 @@ class Monitor(Saved):
         values, times = timeline.stretches(table, most)
         if (rows := int((~np.isnan(values).all(axis=1)).sum())) < _FEWEST_ROWS:
             raise DataError(f"a monitor needs at least {_FEWEST_ROWS} rows with values, not {rows}")
-        sample = sample_of(values, times, robust)
-        if not len(sample.varying):
-            raise DataError("no column varies, so there is nothing to learn; give more rows")
         with single_threaded_blas():  # Many small fits, each of which would wake the threads.
+            sample = sample_of(values, times, robust)
+            if not len(sample.varying):
+                raise DataError("no column varies, so there is nothing to learn; give more rows")
             model = learn(sample, robust)
         known = [table.columns[j] for j in sample.bounds.known]
         gaussian = None

@@ -3,6 +3,7 @@
 import numpy as np
 
 from covary.estimate.robust import Units
+from covary.forms.gaps import zero_filled
 from covary.kernels.windows import QUICK_SHARE
 from covary.sensors import timeline
 from covary.sensors.autocorrelation import effective_rows, is_serial, reverts_to_mean
@@ -63,7 +64,7 @@ def learn_bands(features: Floats) -> tuple[Floats, Floats]:
     feature, whose rows have shown less of what it may do. One that is all gaps gets none.
     """
     weights = QUICK_SHARE * (1 - QUICK_SHARE) ** np.arange(30)
-    levels = np.array([np.convolve(column, weights) for column in np.nan_to_num(features.T)])
+    levels = np.array([np.convolve(column, weights) for column in zero_filled(features).T.copy()])
     with np.errstate(divide="ignore"):
         margin = 1 + (_AMPLE_EFFECTIVE_ROWS / effective_rows(features)) ** 2
     low = np.minimum(levels.min(axis=1) - margin, -_NARROWEST_BAND)

@@ -15,6 +15,7 @@ from covary.typing import Bools, Floats
 _MOST_FITTED_ROWS = 6_000
 _FEWEST_THREADED_CELLS = 1 << 17
 _EM_STEPS, _EM_STEPS_FOR_FEW_GAPS = 6, 2
+_FEW_GAPS = 0.05  # Of the column that has most.
 _OVERFITTED = 2.0
 _SHRINKAGE = 0.05
 _NEGLIGIBLE = 0.02  # So few rows with gaps are left out rather than filled.
@@ -76,7 +77,7 @@ def fit_rows(rows: Floats, floor: Floats, start: Ellipsoid | None = None) -> Ell
         return start.refitted(rows, floor)
     counts = gaps.sum(axis=0)
     fit = Ellipsoid.around(zero_filled(rows), floor + np.diag(counts))
-    for _ in range(_EM_STEPS_FOR_FEW_GAPS if counts.max() < _NEGLIGIBLE * len(rows) else _EM_STEPS):
+    for _ in range(_EM_STEPS_FOR_FEW_GAPS if counts.max() < _FEW_GAPS * len(rows) else _EM_STEPS):
         fit = fit.refitted(rows, floor)
     return fit
 

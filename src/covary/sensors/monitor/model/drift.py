@@ -51,7 +51,10 @@ def drift_in(values: Floats, baseline: Baseline, limits: DriftLimits) -> Drift:
         strong = sizes > limits.residual[worst]
         evidence[spans, worst] = np.where(strong, _STRONG_EVIDENCE, 1 / limits.mild_spans[worst])
         rest[spans, worst] = np.nan
-    expected = np.where(evidence > 0, filled(rest, np.zeros_like(mean), precision), 0)
+    expected = np.zeros_like(centred)
+    if len(spans := np.flatnonzero(evidence.any(axis=1))):
+        implied = filled(rest[spans], np.zeros_like(mean), precision)
+        expected[spans] = np.where(evidence[spans] > 0, implied, 0)
     evidence[np.abs(centred) > limits.level] = _STRONG_EVIDENCE
     return Drift(evidence, (centred - expected) * baseline.scale)
 

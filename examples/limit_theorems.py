@@ -6,12 +6,18 @@ Run `python examples/limit_theorems.py [OUT.html]`. The variable is U^4 for a un
 import sys
 
 import numpy as np
+import plotly.graph_objects as go
 
 import covary
-from covary.plot import write_page
-from covary.plot.style import BLUE, GREY, INK, LEGEND_ABOVE, PALE_BLUE, RED, figure
 
 MEAN, VARIANCE = 1 / 5, 1 / 9 - 1 / 25
+BLUE, PALE_BLUE, RED, GREY, PALE_GREY = "#1f63b5", "#c6dbf2", "#c8372d", "#8a9199", "#eef0f2"
+
+
+def figure(traces, **axes):
+    legend = {"orientation": "h", "y": 1.12}
+    layout = {"template": "plotly_white", "legend": legend, "height": 360, "margin": {"t": 40}}
+    return go.Figure(traces, layout | axes)
 
 
 def band(counts, intervals, name, colour):
@@ -25,12 +31,12 @@ def large_numbers(rng):
     estimates = [covary.bayes.expectation(draws[:n], lambda u: u**4) for n in counts]
     truth = {"color": RED, "dash": "dash"}
     traces = [
-        band(counts, [e.hoeffding((0, 1)) for e in estimates], "95%, Hoeffding", "#eef0f2"),
+        band(counts, [e.hoeffding((0, 1)) for e in estimates], "95%, Hoeffding", PALE_GREY),
         band(counts, [e.interval() for e in estimates], "95%, central limit", PALE_BLUE),
         {"x": counts, "y": [e.mean for e in estimates], "name": "average", "line": {"color": BLUE}},
         {"x": counts[[0, -1]], "y": [MEAN] * 2, "name": "truth", "mode": "lines", "line": truth},
     ]
-    return figure(traces, xaxis={"type": "log", "title": "values averaged"}, legend=LEGEND_ABOVE)
+    return figure(traces, xaxis={"type": "log", "title": "values averaged"})
 
 
 def central_limit(rng):
@@ -43,10 +49,10 @@ def central_limit(rng):
         )
         line = {"color": colour, "shape": "hvh"}
         traces.append({"x": middles, "y": heights, "name": f"average of {count}", "line": line})
-    normal, line = covary.Gaussian(0, 1).pdf(middles), {"color": INK, "dash": "dash"}
+    normal, line = covary.Gaussian(0, 1).pdf(middles), {"color": "black", "dash": "dash"}
     traces.append({"x": middles, "y": normal, "name": "N(0, 1)", "line": line})
     axes = {"xaxis": {"title": "standard errors from the truth"}, "yaxis": {"title": "density"}}
-    return figure(traces, legend=LEGEND_ABOVE, **axes)
+    return figure(traces, **axes)
 
 
 if __name__ == "__main__":
@@ -55,5 +61,5 @@ if __name__ == "__main__":
         "The average settles on the truth": large_numbers(rng),
         "Its error becomes Gaussian": central_limit(rng),
     }
-    write_page(out, figures, title="Limit theorems")
+    covary.plot.write_page(out, figures, title="Limit theorems")
     print(f"Wrote {out}")

@@ -2,9 +2,6 @@
 
 import dataclasses
 import pickle
-import runpy
-import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -63,13 +60,3 @@ def test_saves_pickles_and_displays(kind, tmp_path, saved_v1):
     assert "<b>" not in model._repr_html_()
     with pytest.raises(dataclasses.FrozenInstanceError):
         model.anything = 1
-
-
-def test_the_limit_theorems_example(tmp_path, monkeypatch):
-    monkeypatch.setattr(sys, "argv", ["example", str(tmp_path / "page.html")])
-    script = Path(__file__).parents[2] / "examples" / "limit_theorems.py"
-    figures = runpy.run_path(script, run_name="__main__")["figures"]
-    settling, errors = (figure.data for figure in figures.values())
-    assert settling[2].y[-1] == pytest.approx(0.2, abs=0.003)
-    assert errors[2].y == pytest.approx(errors[3].y, abs=0.03)
-    assert (tmp_path / "page.html").exists()

@@ -9,12 +9,13 @@ import numpy as np
 from covary.archive import Saved, State
 from covary.bayes.columns import rows_or_moments
 from covary.bayes.intervals import interval_columns
-from covary.bayes.pieces import added
 from covary.display import Displayed, Rows
 from covary.errors import ParameterError, SingularError
 from covary.estimate.columns import ColumnMoments
+from covary.forms.dense import Dense
 from covary.forms.limits import require_dense
 from covary.forms.patterns import patterns
+from covary.forms.rank import invert_lower, triangular_root
 from covary.gaussian import Gaussian
 from covary.gaussian.arguments import positions_of
 from covary.gaussian.marginals import Interval
@@ -121,22 +122,30 @@ class GaussianMean(Saved, Displayed):
 
 
 def _around_gaps(table: Table, noise: Gaussian, origin: Floats) -> Gaussian:
-    """The likelihood of mu when rows have gaps: each adds the precision of the cells it has."""
+    """The likelihood of mu when rows have gaps, as least squares for mu - origin.
+
+    The rows that share a pattern give equations for the cells they have. Each column of a
+    (d + 1, k) root is one equation, with its right-hand side last, and QR keeps them few.
+    """
     require_dense(noise.dim)
 
-    def sums(block: Block) -> tuple[Floats, Floats]:
-        precision, pull = np.zeros((noise.dim, noise.dim)), np.zeros(noise.dim)
-        centred = block.values - origin
+    def joined(first: Floats, second: Floats) -> Floats:
+        return triangular_root(np.hstack([first, second]))
+
+    def equations(block: Block) -> Floats:
+        root, centred = np.zeros((noise.dim + 1, 0)), block.values - origin
         for gaps, rows in patterns(np.isnan(centred)):
             if len(seen := np.flatnonzero(~gaps)):
-                own = noise.form.take(seen).precision()
-                precision[seen[:, None], seen] += len(rows) * own
-                pull[seen] += own @ centred[rows].sum(axis=0)[seen]
-        return precision, pull
+                own = np.zeros((noise.dim + 1, len(seen)))
+                own[seen] = noise.form.take(seen).whiten(np.eye(len(seen))) * len(rows) ** 0.5
+                own[-1] = centred[rows].mean(axis=0)[seen] @ own[seen]
+                root = joined(root, own)
+        return root
 
-    precision, pull = table.in_blocks_of(_PATTERN_CELLS).reduce(sums, added)
-    error = Gaussian.from_precision(origin, precision, noise.columns)
-    return error + error.cov @ pull
+    root = table.in_blocks_of(_PATTERN_CELLS).reduce(equations, joined)[:, : noise.dim]
+    inverse = invert_lower(root[:-1])
+    mean = origin + root[-1] @ inverse
+    return Gaussian.from_form(mean, Dense.from_root(inverse.T), noise.columns)
 
 
 def _log_density(gaussian: Gaussian, source: Table | Moments) -> float:

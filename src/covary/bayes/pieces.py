@@ -1,6 +1,6 @@
-"""Long arrays are computed in pieces, which fit the cache and share the thread pool.
+"""Work done in pieces, which fit the cache and share the thread pool, and then put together.
 
-The pieces depend on the length alone, so the number of threads never changes an answer.
+The pieces depend on the input's size alone, so the number of threads never changes an answer.
 """
 
 import operator
@@ -42,5 +42,5 @@ def drawn_in_pieces(
 
 
 def added(first: Iterable[Any], second: Iterable[Any]) -> Any:
-    """Merges two tuples of summaries, by adding each to its fellow."""
+    """The summaries of two pieces, added in pairs."""
     return tuple(map(operator.add, first, second))

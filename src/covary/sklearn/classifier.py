@@ -66,6 +66,7 @@ class GaussianClassifier(ClassifierMixin, Estimator):
     def _regularised(self, X: Any, y: Any, weights: Any) -> Classifier:
         if not 0 <= self.reg_param <= 1:
             raise ParameterError(f"reg_param is {self.reg_param}; give a number from 0 to 1")
+        # (1 - r) S + r I is a ridge of r / (1 - r), scaled by 1 - r.
         kept = max(1 - self.reg_param, 1e-16)
         ridge = self.reg_param / kept
         if self.var_smoothing:

@@ -103,22 +103,12 @@ def _fitted(table: Table, prior: Prior, noise: float | None, intercept: bool) ->
     if prior == "flat":
         _require_determined(equations, seen, columns)
     fit = _solved(equations, prior, seen, noise)
-
-    log_evidence = fit.log_evidence
-    if covers_intercept:
-        line = Line.from_joint(seen.mean[:-1], fit.mean, cast(RootSpread, fit.spread).root)
-    elif intercept:
-        height_std = (fit.noise_variance / seen.weight) ** 0.5
-        line = Line(seen.mean[:-1], float(seen.mean[-1]), height_std, fit.mean, fit.spread)
-        if log_evidence is not None:
-            log_evidence -= float(np.log(seen.weight)) / 2  # What the flat height integrates to.
-    else:
-        line = Line(np.zeros(len(columns)), 0.0, 0.0, fit.mean, fit.spread)
+    line, log_evidence = _line(fit, seen, intercept, covers_intercept), fit.log_evidence
     if prior == "flat" and not seen.notes and table.rows * table.dim <= _MOST_REFINED_CELLS:
         line = _refined(line, table, fit.noise_variance)
-
-    misses = equations.response - equations.design @ fit.mean
-    spread = seen.root[-1] if intercept else equations.response
+    if log_evidence is not None and intercept and not covers_intercept:
+        log_evidence -= float(np.log(seen.weight)) / 2  # What the flat height integrates to.
+    target = seen.root[-1] if intercept else equations.response  # About its mean, or about zero.
     return Regression(
         target=table.columns[-1],
         columns=columns,
@@ -128,7 +118,7 @@ def _fitted(table: Table, prior: Prior, noise: float | None, intercept: bool) ->
         noise_variance=fit.noise_variance,
         dof=fit.dof,
         log_evidence=log_evidence,
-        r_squared=float(1 - misses @ misses / (spread @ spread)) if spread.any() else 1.0,
+        r_squared=_r_squared(equations, fit.mean, target),
         count=seen.count,
         notes=seen.notes,
         line=line,
@@ -169,6 +159,22 @@ def _mean_and_root(prior: Gaussian, centre: Floats) -> tuple[Floats, Floats]:
     mean[0] += centre @ mean[1:]
     root[0] += centre @ root[1:]
     return mean, root
+
+
+def _line(fit: priors.Fit, seen: Observations, intercept: bool, covers_intercept: bool) -> Line:
+    centre = seen.mean[:-1]
+    if covers_intercept:
+        return Line.from_joint(centre, fit.mean, cast(RootSpread, fit.spread).root)
+    if not intercept:
+        return Line(np.zeros(len(centre)), 0.0, 0.0, fit.mean, fit.spread)
+    height_std = (fit.noise_variance / seen.weight) ** 0.5
+    return Line(centre, float(seen.mean[-1]), height_std, fit.mean, fit.spread)
+
+
+def _r_squared(equations: Equations, solution: Floats, target: Floats) -> float:
+    """The share of the target's sum of squares that the solution accounts for."""
+    misses = equations.response - equations.design @ solution
+    return float(1 - misses @ misses / (target @ target)) if target.any() else 1.0
 
 
 def _require_determined(equations: Equations, seen: Observations, columns: Names) -> None:

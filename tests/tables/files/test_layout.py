@@ -71,6 +71,7 @@ TWINS = {
     "empty rows below": CLEAN + ",,\r\n, ,\n",
     "quoted empty rows": each_cell('"{}"', each_line("{},x") + ",,,\n"),
     "a quote in a long title": "Plant export\n" * 25 + 'of 5" pipes\n' + CLEAN + "\n" * 25,
+    "stray carriage return": CLEAN.replace("22,", "22\r,") + "\n# end\n",
     "section heading": CLEAN.replace("22,", "March\n22,"),
     "code fence": f"```csv\n{CLEAN}```\n",
     "footer": CLEAN + "\nExported by the plant server\n",
@@ -172,6 +173,7 @@ def test_totals_are_not_readings(saved):
     ("text", "message"),
     [
         (CLEAN.replace("1001", "ERR"), r"line 4: 'ERR' in column 'b'.*--missing 'ERR'"),
+        (CLEAN.replace("22,", "x22\n22,"), r"line 3: 'x22' in column 'a'"),
         ("a,b\nERR,1\n2,3\n4,5\n", r"line 2: 'ERR' in column 'a'"),
         ("a,b,c\nfoo,1,2\nfoo,bar,baz\n" + BODY, r"line 2: 'foo' in column 'a'"),
         (CLEAN.replace("1001", "12x"), r"line 4: '12x'"),

@@ -19,6 +19,7 @@ STATISTIC = re.compile(_STATISTIC, re.IGNORECASE)
 """Also labels such as Max and Total protein."""
 
 _COMMENT_OR_RULE = re.compile(r"# |[\s|]*[-=_]{3}[-=_\s,;|]*$")
+_PROSE = re.compile(r"\D*$|\s*\S+ ")  # A single word with a digit in it may be a damaged row.
 _MOST_NOTES = 3
 
 
@@ -29,6 +30,8 @@ def without_clutter(part: Part, chunk: bytes, layout: Layout, notes: list[str]) 
     if not suspects:
         return part
     lines, offsets = chunk.splitlines(), part.offsets
+    if len(lines) > part.rows + len(part.skipped):  # A stray carriage return stayed in its cell.
+        lines = chunk.split(b"\n")
     verdicts = {row: _verdict(lines[offsets[row]].decode(), layout) for row in suspects}
     mentioned = [row for row in suspects if verdicts[row]][:_MOST_NOTES]
     notes += [f"Left out {verdicts[row]} ({part.where(row)})." for row in mentioned]
@@ -48,7 +51,7 @@ def _verdict(line: str, layout: Layout) -> str | None:
         return "the totals"
     # A heading or a remark has no separators. In aligned text it has the wrong number of them.
     is_loose = len(row) != len(layout.names) and (layout.aligned or len(row) == 1)
-    return "a line of text" if is_loose and is_word(row[0]) else None
+    return "a line of text" if is_loose and is_word(row[0]) and _PROSE.match(line) else None
 
 
 def is_word(cell: str) -> bool:

@@ -32,7 +32,7 @@ def parse_regular(chunk: bytes, layout: Layout, numeric: Collection[str]) -> pl.
         for gap_word in dict.fromkeys([layout.gap_word, "NA"]):
             if (cells := _by_polars(chunk, layout, numeric, gap_word)) is not None:
                 return cells.rechunk()  # The parser leaves many short runs of cells.
-    cells = _by_polars(b"\n".join([*chunk.splitlines(), b""]), layout, (), None)
+    cells = _by_polars(chunk, layout, (), None)
     return None if cells is None else _with_floats(cells, numeric, layout.decimal).rechunk()
 
 
@@ -67,9 +67,9 @@ def _by_polars(
         )
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
         return None
+    # A quote may join lines into one row. In a table of one column, so may an old Mac line end.
     if b'"' in text and len(cells) != count(text, b"\n"):
         return None
-    # A line that ends in a bare carriage return may have been joined to the next.
     return None if cells.width == 1 and not numeric and b"\r" in text else cells
 
 

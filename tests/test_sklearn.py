@@ -233,3 +233,10 @@ for name in ("covary.sklearn", "covary.tables.distributed"):
         'pip install ".[sklearn]"',
         'pip install ".[dask]"',
     ]
+
+
+def test_pca_of_wide_rows_keeps_as_many_components_as_scikit_learn(rng):
+    X = rng.normal(size=(6, 150))
+    mine, theirs = ours.PCA().fit(X), decomposition.PCA().fit(X)
+    assert_allclose(mine.transform(X), theirs.transform(X), atol=1e-10)
+    assert_allclose(mine.components_ @ mine.components_.T, np.eye(6), atol=1e-12)

@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import covary
-from covary.errors import DataError
+from covary.errors import ColumnError, DataError
 
 SIX_ROWS = np.array([[1, 2, 0], [3, 1, 4], [-2, 0, 1], [4, 5, 2], [0, -1, -3], [2, 2, 5]], float)
 SIX_VARIANCES = [12.281863093491756, 3.918845511193198, 1.0659580619817124]
@@ -159,3 +159,9 @@ def test_tennessee_eastman_missed_detections(data_dir):
         rows = np.loadtxt(folder / f"d{int(fault):02}_te.dat")[160:]
         missed = [np.mean(model.t2(rows) <= limits[0]), np.mean(model.q(rows) <= limits[1])]
         assert_allclose(missed, rates, atol=0.03, rtol=0)
+
+
+def test_scores_never_replace_a_label():
+    frame = pd.DataFrame(SIX_ROWS, columns=list("abc")).assign(PC1="a label")
+    with pytest.raises(ColumnError, match="its own column 'PC1'"):
+        covary.pca(frame, 2).scores(frame)

@@ -2,12 +2,14 @@
 
 # mypy: allow-subclassing-any, no-warn-return-any
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_array, check_is_fitted
 
+from covary import decomposition
 from covary.decomposition import pca
 from covary.sklearn.base import Estimator
 from covary.typing import Floats
@@ -39,7 +41,10 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         X = self._training(X, accept_sparse="csr")
-        self.pca_ = found = pca(X, self.n_components, standardize=self.standardize)
+        found = pca(X, self.n_components, standardize=self.standardize)
+        if self.n_components is None and len(found.variances) < min(X.shape):
+            found = _with_idle_component(found)
+        self.pca_ = found
         self.components_, self.mean_, self.n_samples_ = found.components, found.mean, X.shape[0]
         self.explained_variance_ = found.variances
         self.explained_variance_ratio_ = found.variance_ratio
@@ -69,3 +74,13 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     def get_precision(self) -> Floats:
         return self.pca_.gaussian.precision
+
+
+def _with_idle_component(found: decomposition.PCA) -> decomposition.PCA:
+    """n centred rows span n - 1 directions. scikit-learn keeps one more, which has no variance."""
+    axes = found.components
+    least_covered = np.square(axes).sum(axis=0).argmin()
+    idle = -axes[:, least_covered] @ axes
+    idle[least_covered] += 1
+    components = np.vstack([axes, idle / np.linalg.norm(idle)])
+    return replace(found, components=components, variances=np.append(found.variances, 0))

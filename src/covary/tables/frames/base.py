@@ -82,8 +82,9 @@ class FrameBatch(Batch):
     ) -> Batch:
         first_new = len(self._names)
         if not in_place:
-            taken = {*columns, *map(str, columns)}
-            picks = [j for j in self._where(LABELS) if self._names[j] not in taken]
+            picks = list(self._where(LABELS))
+            if taken := {self._names[j] for j in picks} & {*columns, *map(str, columns)}:
+                raise ColumnError(f"the result has its own column {listed(taken)}; rename yours")
             picks += range(first_new, first_new + len(columns))
             return type(self)(self._assembled(values, list(columns), picks))
         positions, picks = self._positions(columns), list(range(first_new))

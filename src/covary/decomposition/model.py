@@ -3,7 +3,7 @@
 import sys
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -11,9 +11,10 @@ from covary.archive import Saved, State, expect
 from covary.decomposition.choice import Choice, with_fixed_signs
 from covary.decomposition.explained import Explained
 from covary.errors import ParameterError
-from covary.forms.base import FEWEST_KERNEL_CELLS, Form
+from covary.forms.base import Form
 from covary.forms.gaps import complete
 from covary.forms.low_rank import low_rank
+from covary.forms.maps import LinearMap
 from covary.gaussian import Gaussian
 from covary.kernels.cells import Cells
 from covary.tables import Block, rows_for
@@ -21,11 +22,7 @@ from covary.tables.names import as_names
 from covary.threads import even_slices
 from covary.typing import Data, FilePath, Floats, Name, frozen, read_only
 
-if TYPE_CHECKING:
-    from covary.kernels.project import Projection
-
 _CACHED_CELLS = 1 << 17
-_FEWEST_KERNEL_ROWS = 16
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -85,7 +82,7 @@ class PCA(Explained, Saved):
         """The scores ((row - mean) / scale) V', as an array. `whiten` gives them unit variance."""
         table, single = rows_for(rows, self.columns)
         if is_sparse(rows) and not single and np.isfinite(rows.tocsr().data).all():
-            weights = self._to_scores * (self._whitening[:, None] if whiten else 1)
+            weights = self._to_scores.matrix * (self._whitening[:, None] if whiten else 1)
             return np.asarray(rows @ weights.T - weights @ self.mean)
         scores = table.per_row(partial(self._transformed, whiten=whiten))
         return scores[0] if single else scores
@@ -134,20 +131,13 @@ class PCA(Explained, Saved):
         return np.where(self.variances > 0, self.variances, np.inf) ** -0.5
 
     @cached_property
-    def _to_scores(self) -> Floats:
-        """(k, d), for rows less their mean."""
-        return self.components / self.scale
+    def _to_scores(self) -> LinearMap:
+        return LinearMap(self.components / self.scale)
 
     @cached_property
     def _to_rows(self) -> Floats:
         """(k + 1, d), for scores followed by a one."""
         return np.vstack([self.components * self.scale, self.mean])
-
-    @cached_property
-    def _projection(self) -> "Projection":
-        from covary.kernels.project import Projection
-
-        return Projection(self._to_scores)
 
     def _form(self, noise: float) -> Form:
         factor = self.components.T * np.sqrt((self.variances - noise).clip(0))
@@ -168,19 +158,13 @@ class PCA(Explained, Saved):
         return scores
 
     def _scores(self, block: Block, out: Floats | None = None) -> Floats:
-        scores = self._project(block.cells, out)
+        scores = self._to_scores.apply(block.cells, self.mean, out=out)
         if not np.vdot(scores, scores) < np.inf:
             block.require_finite(self.columns)
             gappy = np.isnan(scores).any(axis=1)
             filled = complete(self._gap_form, self.mean, block.values[gappy]).values
-            scores[gappy] = self._project(Cells(filled), None)
+            scores[gappy] = self._to_scores.apply(Cells(filled), self.mean)
         return scores
-
-    def _project(self, cells: Cells, out: Floats | None) -> Floats:
-        if cells.rows >= _FEWEST_KERNEL_ROWS and cells.rows * cells.dim >= FEWEST_KERNEL_CELLS:
-            return self._projection.apply(cells, self.mean, out=out)
-        with np.errstate(invalid="ignore"):
-            return np.asarray(np.matmul(cells.to_numpy() - self.mean, self._to_scores.T, out=out))
 
     def _rows(self, scores: Floats, block: Block) -> Floats:
         """A block's result, from its scores. The mean is added within the product."""

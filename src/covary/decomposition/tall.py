@@ -12,6 +12,7 @@ from covary.estimate.roots import accurate_form
 from covary.estimate.summary import complete_moments
 from covary.forms.base import Form
 from covary.forms.dense import Dense
+from covary.forms.maps import LinearMap
 from covary.moments import Moments
 from covary.tables import Block, Table
 from covary.typing import Floats
@@ -47,12 +48,10 @@ def from_moments(
 
 def _covariance_along(table: Table, mean: Floats, scale: Floats, axes: Floats) -> Floats:
     """The covariance of the rows' scores on some axes."""
-    from covary.kernels.project import Projection
-
-    projection = Projection(axes / scale)
+    to_scores = LinearMap(axes / scale)
 
     def moments_of_scores(block: Block) -> Moments:
-        scores = Block(projection.apply(block.cells, mean), block.weights)
+        scores = Block(to_scores.apply(block.cells, mean), block.weights)
         return Moments.of_block(scores, range(len(axes)))
 
     return table.reduce(moments_of_scores).cov(ddof=1)

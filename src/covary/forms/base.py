@@ -8,15 +8,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 
 from covary.forms.limits import require_dense
+from covary.forms.maps import squared_norms
 from covary.forms.rank import ROOT_RESOLUTION
 from covary.kernels.cells import Cells
 from covary.typing import Floats, Ints
 
 if TYPE_CHECKING:
     from covary.forms.dense import Dense
-
-FEWEST_KERNEL_CELLS = 1 << 13
-"""Fewer cells than this are done by NumPy in less time than it takes to set a kernel up."""
 
 
 class Conditional(NamedTuple):
@@ -149,10 +147,6 @@ class Form(ABC):
         from covary.forms.dense import Dense
 
         return Dense.from_root(self.root(), self.resolution)
-
-
-def squared_norms(rows: Floats) -> Floats:
-    return np.asarray(np.einsum("ij,ij->i", rows, rows))
 
 
 def others(positions: Ints, dim: int) -> Ints:

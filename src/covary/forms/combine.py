@@ -4,12 +4,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from covary.forms.base import Form, squared_norms
+from covary.forms.base import Form
 from covary.forms.constants import independent, with_constants
 from covary.forms.dense import Dense
 from covary.forms.diagonal import Isotropic
 from covary.forms.limits import require_dense
 from covary.forms.low_rank import latent_posterior, low_rank
+from covary.forms.maps import squared_norms
 from covary.kernels.cells import Cells
 from covary.threads import blas_for
 from covary.typing import Floats, Ints

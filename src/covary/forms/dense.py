@@ -2,21 +2,15 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.linalg import qr
 
 from covary.errors import SingularError
-from covary.forms.base import (
-    FEWEST_KERNEL_CELLS,
-    Conditional,
-    Form,
-    off_support,
-    others,
-    squared_norms,
-)
+from covary.forms.base import Conditional, Form, off_support, others
 from covary.forms.limits import require_dense
+from covary.forms.maps import LinearMap, squared_norms
 from covary.forms.rank import (
     EPSILON,
     ROOT_RESOLUTION,
@@ -31,9 +25,6 @@ from covary.forms.validation import correlation_of, require_semidefinite, scaled
 from covary.kernels.cells import Cells
 from covary.threads import blas_for
 from covary.typing import Floats, Ints, Name
-
-if TYPE_CHECKING:
-    from covary.kernels.project import Projection
 
 # A row this close to the support, in standard deviations, is on it.
 _LEAST_SLACK = 1e-9
@@ -61,6 +52,7 @@ class Dense(Form):
         # A covariance that was given comes back to the bit, with its zeros.
         self._cov = cov
         self._precision: Floats | None = None
+        self._coloring, self._whitening = LinearMap(self._root), LinearMap(self._inverse)
 
     @classmethod
     def from_cov(
@@ -188,10 +180,7 @@ class Dense(Form):
         return matrix @ self._root
 
     def distances(self, cells: Cells, mean: Floats) -> Floats:
-        if cells.rows * self.rank < FEWEST_KERNEL_CELLS:
-            distances = super().distances(cells, mean)
-        else:
-            distances = self._whitening.squared_norms(cells.take(self.basis), mean[self.basis])
+        distances = self._whitening.squared_norms(*self._on_basis(cells, mean))
         return distances if self.rank == self.dim else self._on_support(distances, cells, mean)
 
     def _on_support(self, distances: Floats, cells: Cells, mean: Floats) -> Floats:
@@ -207,15 +196,13 @@ class Dense(Form):
         return off_support(distances, residuals, allowed)
 
     def whiten_cells(self, cells: Cells, mean: Floats, room: Floats | None = None) -> Floats:
-        if cells.rows * self.rank < FEWEST_KERNEL_CELLS:
-            return super().whiten_cells(cells, mean)
-        return self._whitening.apply(cells.take(self.basis), mean[self.basis], out=room)
+        return self._whitening.apply(*self._on_basis(cells, mean), out=room)
+
+    def _on_basis(self, cells: Cells, mean: Floats) -> tuple[Cells, Floats]:
+        return (cells, mean) if self._in_order else (cells.take(self.basis), mean[self.basis])
 
     def draw(self, white: Floats, mean: Floats, out: Floats) -> None:
-        if white.size < FEWEST_KERNEL_CELLS:
-            super().draw(white, mean, out)
-        else:
-            self._coloring.apply(Cells(white), np.zeros(self.rank), mean, out)
+        self._coloring.apply(Cells(white), np.zeros(self.rank), mean, out)
 
     def root(self) -> Floats:
         return self._root
@@ -283,16 +270,8 @@ class Dense(Form):
         return whitener
 
     @cached_property
-    def _whitening(self) -> "Projection":
-        from covary.kernels.project import Projection
-
-        return Projection(self._inverse)
-
-    @cached_property
-    def _coloring(self) -> "Projection":
-        from covary.kernels.project import Projection
-
-        return Projection(self._root)
+    def _in_order(self) -> bool:
+        return np.array_equal(self.basis, np.arange(self.dim))
 
 
 def log_stretch(coefficients: Floats) -> float:

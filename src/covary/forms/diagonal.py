@@ -5,14 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from covary.forms.base import (
-    FEWEST_KERNEL_CELLS,
-    Conditional,
-    CovarianceParts,
-    Form,
-    PrecisionParts,
-)
+from covary.forms.base import Conditional, CovarianceParts, Form, PrecisionParts
 from covary.forms.limits import require_dense
+from covary.forms.maps import FEWEST_KERNEL_CELLS
 from covary.kernels.cells import Cells
 from covary.typing import Floats, Ints
 

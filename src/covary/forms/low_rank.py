@@ -1,27 +1,18 @@
 """A few shared factors plus independent noise: diag(noise) + F F', in memory linear in d."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 
-from covary.forms.base import (
-    FEWEST_KERNEL_CELLS,
-    Conditional,
-    CovarianceParts,
-    Form,
-    PrecisionParts,
-    squared_norms,
-)
+from covary.forms.base import Conditional, CovarianceParts, Form, PrecisionParts
 from covary.forms.constants import independent, with_constants
 from covary.forms.dense import Dense
 from covary.forms.limits import require_dense
+from covary.forms.maps import FEWEST_KERNEL_CELLS, LinearMap, squared_norms
 from covary.forms.rank import invert_lower
 from covary.kernels.cells import Cells
 from covary.typing import Floats, Ints
-
-if TYPE_CHECKING:
-    from covary.kernels.project import Projection
 
 # Up to this condition number, cross products keep twelve digits, in a tenth of the time of QR.
 _MOST_GRAM_CONDITION = 1e4
@@ -113,10 +104,8 @@ class LowRank(Form):
         return distances
 
     @cached_property
-    def _explaining(self) -> "Projection":
-        from covary.kernels.project import Projection
-
-        return Projection(self._removed().T)
+    def _explaining(self) -> LinearMap:
+        return LinearMap(self._removed().T)
 
     def _removed(self) -> Floats:
         """The precision is diag(1 / noise) less this times its transpose."""

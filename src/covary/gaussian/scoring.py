@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from covary.forms.base import FEWEST_KERNEL_CELLS, Form, squared_norms
+from covary.forms.base import Form
 from covary.forms.gaps import Completion, complete
+from covary.forms.maps import FEWEST_KERNEL_CELLS, squared_norms
 from covary.tables import Block, rows_for
 from covary.typing import Data, Floats, Name
 

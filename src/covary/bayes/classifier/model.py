@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,14 +15,12 @@ from covary.bayes.classifier.gaussians import Covariance, class_gaussians
 from covary.bayes.dirichlet import Dirichlet
 from covary.display import Displayed, Rows
 from covary.errors import DataError, ParameterError
+from covary.forms.maps import LinearMap
 from covary.gaussian import Gaussian
 from covary.gaussian.arguments import positions_of, require_amount
 from covary.kernels.cells import Cells
 from covary.tables import Block, as_table, rows_for
 from covary.typing import Data, Floats, Ints, Name
-
-if TYPE_CHECKING:
-    from covary.kernels.project import Projection
 
 # A block's rows and scores together have about this many cells.
 _BLOCK_CELLS = 1 << 19
@@ -143,13 +141,11 @@ class Classifier(Saved, Displayed):
         return np.asarray(np.log(self.frequencies.mean) - logdets / 2)
 
     @cached_property
-    def _lines(self) -> tuple["Projection", Floats]:
+    def _lines(self) -> tuple[LinearMap, Floats]:
         """With one covariance, the quadratic terms cancel and a line is left for each class."""
-        from covary.kernels.project import Projection
-
         steps = np.array([gaussian.mean - self.gaussians[0].mean for gaussian in self.gaussians])
         slopes = steps @ self.gaussians[0].form.precision()
-        return Projection(slopes), np.log(self.frequencies.mean) - np.vecdot(steps, slopes) / 2
+        return LinearMap(slopes), np.log(self.frequencies.mean) - np.vecdot(steps, slopes) / 2
 
     @cached_property
     def _varying(self) -> Ints | None:

@@ -2,19 +2,16 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 
 from covary.archive import State, expect
 from covary.bayes.regression.spreads import RootSpread, Spread, spread_from_state
-from covary.forms.base import FEWEST_KERNEL_CELLS
 from covary.forms.dense import Dense
+from covary.forms.maps import LinearMap
 from covary.kernels.cells import Cells
 from covary.typing import Floats
-
-if TYPE_CHECKING:
-    from covary.kernels.project import Projection
 
 
 @dataclass(frozen=True)
@@ -41,11 +38,8 @@ class Line:
 
     def at(self, rows: Cells) -> tuple[Floats, Floats]:
         """The line's mean and variance at each row; NaN where a gap matters."""
+        rises = self._rises.apply(rows, self.centre)[:, 0]
         with np.errstate(invalid="ignore"):
-            if rows.rows * rows.dim < FEWEST_KERNEL_CELLS:
-                rises = (rows.to_numpy() - self.centre) @ self.slopes
-            else:
-                rises = self._projection.apply(rows, self.centre)[:, 0]
             variances = self.spread.variances_at(rows, self.centre)
         return self.height + rises, self.height_std**2 + variances
 
@@ -69,7 +63,5 @@ class Line:
         return cls(centre, height, height_std, slopes, spread_from_state(state, dim))
 
     @cached_property
-    def _projection(self) -> "Projection":
-        from covary.kernels.project import Projection
-
-        return Projection(self.slopes[None])
+    def _rises(self) -> LinearMap:
+        return LinearMap(self.slopes[None])

@@ -2,21 +2,18 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from scipy.linalg import lapack
 
 from covary.archive import State, expect
 from covary.bayes.regression.equations import Equations
-from covary.forms.base import FEWEST_KERNEL_CELLS, squared_norms
 from covary.forms.dense import Dense
+from covary.forms.maps import LinearMap, squared_norms
 from covary.forms.rank import Factor, invert_lower
 from covary.kernels.cells import Cells
 from covary.typing import Floats
-
-if TYPE_CHECKING:
-    from covary.kernels.project import Projection
 
 _QR_BLOCK = 32
 
@@ -32,9 +29,7 @@ class RootSpread:
 
     def variances_at(self, rows: Cells, centre: Floats) -> Floats:
         """The variance of slopes @ (row - centre), for each row."""
-        if rows.rows * self.root.shape[1] < FEWEST_KERNEL_CELLS:
-            return squared_norms((rows.to_numpy() - centre) @ self.root)
-        return self._projection.squared_norms(rows, centre)
+        return self._errors.squared_norms(rows, centre)
 
     def form(self) -> Dense:
         return Dense.from_root(self.root)
@@ -49,10 +44,8 @@ class RootSpread:
         return {"root": self.root}
 
     @cached_property
-    def _projection(self) -> "Projection":
-        from covary.kernels.project import Projection
-
-        return Projection(self.root.T)
+    def _errors(self) -> LinearMap:
+        return LinearMap(self.root.T)
 
 
 @dataclass(frozen=True)

@@ -330,6 +330,14 @@ def test_short_series_that_are_mostly_gaps_do_not_explode(rng, rows, share, leng
         assert np.abs(covary.fill(table).values).max() < 10 * np.abs(truth).max()
 
 
+def test_a_switch_that_a_stopped_sensor_never_saw_move_does_not_throw_it_far(rng):
+    truth = sensors(rng, 1500, 3)
+    truth[:, 1] = np.arange(1500) > 1000
+    table = holes(rng, truth, 0.3)
+    table[900:, 0] = np.nan
+    assert np.abs(covary.fill(table).values[:, 0]).max() < 1.5 * np.abs(truth[:, 0]).max()
+
+
 def test_tiny_tables():
     assert covary.fill([1, np.nan, 3]).values[1] == pytest.approx(2)
     assert covary.fill([1, 2, np.nan, 4, 5, 6, 7, 8]).values[2] == pytest.approx(3, abs=0.25)

@@ -199,7 +199,8 @@ def _sum_windows(
 @inlined
 def _address(ring: Floats, line: int, entry: int) -> int:
     lines, pitch = ring.shape
-    return signed(ring.ctypes.data) + 8 * ((line & (lines - 1)) * pitch + lines + entry - line)
+    offset: int = (line & (lines - 1)) * pitch + lines + entry - line
+    return signed(ring.ctypes.data) + 8 * offset
 
 
 @inlined

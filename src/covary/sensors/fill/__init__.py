@@ -1,8 +1,6 @@
 """Filling gaps from the other columns and the neighbouring rows."""
 
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,10 +9,10 @@ from covary.display import Displayed, Rows
 from covary.errors import DataError, listed
 from covary.sensors import timeline
 from covary.sensors.fill.accuracy import Accuracy
-from covary.sensors.fill.filler import Cells, Filler
+from covary.sensors.fill.cells import FilledCells, write_cells
+from covary.sensors.fill.filler import Filler
 from covary.sensors.fill.survey import Survey
 from covary.tables import Block, Table, as_table
-from covary.threads import single_threaded_blas
 from covary.typing import Bools, Data, FilePath, Floats, Ints
 
 __all__ = ["Accuracy", "Filled", "fill", "fill_accuracy"]
@@ -70,29 +68,34 @@ def fill(data: Data, *, out: FilePath | None = None, cells_out: FilePath | None 
         raise DataError(f"there are no values to learn from in {listed(empty)}; leave them out")
     filler, cells = Filler.learn(ordered, survey)
     accuracy = filler.accuracy(table.columns)
-    with single_threaded_blas():
-        # All the fills are held at once, unless they can be made block by block as they are needed.
-        streams = (out is not None or table.lazy) and order is None
-        if cells is None and not streams:
-            cells = Cells.gathered(ordered.map(filler, filler.overlap))
-        if cells is not None and order is not None:
-            cells = Cells.gathered([cells._replace(row=order[cells.row])])
-        cells_of, overlap = (filler, filler.overlap) if cells is None else (cells.within, (0, 0))
-        if cells_out is not None:
-            _write_cells(table.map(cells_of, overlap), table, cells_out)
-        rebuild = partial(table.rebuild, overlap=overlap, changed=np.flatnonzero(survey.gaps))
-        values = rebuild(partial(_painted, cells_of, "value"), out=out)
+    # All the fills are held at once, unless they can be made block by block as they are needed.
+    streams = (out is not None or table.lazy) and order is None
+    if cells is None and not streams:
+        cells = FilledCells.gathered(ordered.map(filler, filler.overlap))
+    if cells is not None and order is not None:
+        cells = FilledCells.gathered([cells._replace(row=order[cells.row])])
+    cells_of, overlap = (filler, filler.overlap) if cells is None else (cells.within, (0, 0))
+
+    def rebuilt(field: str) -> Any:
+        def painted(block: Block) -> Floats:
+            return cells_of(block).painted(block, field)
+
+        return table.rebuild(painted, out=out, overlap=overlap, changed=np.flatnonzero(survey.gaps))
+
+    if cells_out is not None:
+        write_cells(table.map(cells_of, overlap), table.columns, cells_out)
+    values = rebuilt("value")
     if out is not None:
         return Filled(None, None, None, None, accuracy)
-    lower, upper = (rebuild(partial(_painted, cells_of, bound)) for bound in ("lower", "upper"))
     mask = table.per_row(lambda block: np.isnan(block.values))
-    return Filled(values, lower, upper, mask, accuracy)
+    return Filled(values, rebuilt("lower"), rebuilt("upper"), mask, accuracy)
 
 
 def fill_accuracy(data: Data) -> Accuracy:
     """The accuracy that `fill` would report, without filling. The table need not have gaps."""
     table, _ = _in_time_order(as_table(data).with_times())
-    return Filler.learn(table, Survey.of(table))[0].accuracy(table.columns)
+    filler, _ = Filler.learn(table, Survey.of(table))
+    return filler.accuracy(table.columns)
 
 
 def _in_time_order(table: Table) -> tuple[Table, Ints | None]:
@@ -103,21 +106,3 @@ def _in_time_order(table: Table) -> tuple[Table, Ints | None]:
         if repeats.mean() > 0.25 and steps_back.mean() < 0.1:
             return table, None
     return ordered, order
-
-
-def _painted(cells_of: Callable[[Block], Cells], field: str, block: Block) -> Floats:
-    cells, own = cells_of(block), block.values[block.own]
-    values = block.result(own.shape[1]) if own.flags.c_contiguous else np.empty_like(own)
-    values[:] = own
-    values[cells.row - block.start, cells.column] = getattr(cells, field)
-    return values
-
-
-def _write_cells(parts: Iterable[Cells], table: Table, path: FilePath) -> None:
-    import polars as pl
-
-    from covary.tables.files import write
-
-    names = pl.Series(map(str, table.columns), dtype=pl.String)
-    named = (cells._asdict() | {"column": names.gather(cells.column)} for cells in parts)
-    write(map(pl.DataFrame, named), path)

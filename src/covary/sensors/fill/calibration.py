@@ -109,7 +109,7 @@ def _factors(trial: Trial, scores: Floats, fold: Ints, dim: int) -> tuple[list[F
     typical = _quantile(scores) if len(scores) else 0
     if typical == 0:
         return [np.ones(count) for _ in traits], scores
-    prior_cells = PRIOR_RUNS * len(scores) / max(np.count_nonzero(trial.starts_run), 1)
+    prior_cells = PRIOR_RUNS * len(scores) / max(int(np.count_nonzero(trial.starts_run)), 1)
     factors = []
     for trait in traits:
         classes, squares = _Classes(trait, count, fold), np.square(scores)

@@ -32,7 +32,7 @@ class Period(NamedTuple):
     phases: int
 
     def ticks(self, clock: Ints) -> Ints:
-        return np.rint(clock * (self.phases / self.length)).astype(np.int64)
+        return np.asarray(np.rint(clock * (self.phases / self.length)), np.int64)
 
 
 class Cycle(NamedTuple):

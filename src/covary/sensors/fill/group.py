@@ -1,12 +1,10 @@
 """Columns that are filled from each other, in standard units."""
 
 import math
-import operator
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 from itertools import chain, pairwise
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -53,11 +51,15 @@ class Group:
         cls, sample: Readings, design: Design, ends: Ends, tested: Bools, trials: int
     ) -> tuple[Self, Fills]:
         """Learn beside at most so many trials on the `tested` columns. Also fills the sample."""
-        masks = hidings(np.isnan(sample.values), tested, design.lags > 0, trials)
-        jobs = (partial(Trial.run, sample, design, hidden) for hidden in masks)
-        first = partial(_learn_from_all, sample, design, ends)
-        run = thread_map if sample.values.size >= FEWEST_THREADED_CELLS else map
-        learnt, *outcomes = run(operator.call, chain([first], jobs))
+
+        def job(hidden: Bools | None) -> Any:
+            if hidden is None:
+                return _learn_from_all(sample, design, ends)
+            return Trial.run(sample, design, hidden)
+
+        masks = chain([None], hidings(np.isnan(sample.values), tested, design.lags > 0, trials))
+        threaded = sample.values.size >= FEWEST_THREADED_CELLS
+        learnt, *outcomes = thread_map(job, masks) if threaded else map(job, masks)
         model, series, guesses, long_gaps = learnt
         calibration, tallies = Calibration.fit(Trial.joined(outcomes), sample.dim)
         group = cls(model, calibration, long_gaps, tallies)
@@ -93,6 +95,7 @@ class Group:
         return fills
 
     def _blend_long_gaps(self, fills: Fills, series: Series, clock: Ints) -> None:
+        """In place: far from a reading, the model's fills give way to the backtested ones."""
         design, lost = self.model.design, np.zeros(series.values.shape, bool)
         long = np.flatnonzero(series.lines.span > design.long_gap)
         lost.put(series.place[long], True)
@@ -110,16 +113,13 @@ class Group:
 def _learn_from_all(
     sample: Readings, design: Design, ends: Ends
 ) -> tuple[Model, Series, Guesses, list[LongGaps]]:
+    """The model, the sample as it has filled it, and what takes over in long gaps."""
     model, series = Model.learn(sample, design)
-    guesses, long_gaps = model.guess(series, sample.clock), []
+    guesses = model.guess(series, sample.clock)
     ends = ends._replace(value=ends.value - model.cycles_at(ends.clock, ends.column))
-    for column in np.unique(ends.column).tolist() if design.lags else ():
-        own = ends.column == column
-        if plan := LongGaps.learn(
-            series, sample.position, column, ends.position[own], ends.value[own]
-        ):
-            long_gaps.append(plan)
-    return model, series, guesses, long_gaps
+    columns = np.unique(ends.column).tolist() if design.lags else []
+    plans = (LongGaps.learn(series, sample.position, ends, column) for column in columns)
+    return model, series, guesses, [plan for plan in plans if plan is not None]
 
 
 def partition(values: Floats, lags: int) -> Iterator[Ints]:

@@ -10,6 +10,8 @@ from covary.typing import Bools, Floats, Ints
 ENOUGH_RUNS = 400
 HIDDEN_SHARE = 0.12
 MOST_HIDDEN_SHARE = 0.2
+SLOWER_SHARE = 0.45
+"""Missing from a column that is read at half the rate, near enough."""
 CYCLES = (1440, 144, 24, 12)
 """Moved by whole cycles of rows, a gap keeps its time of day at the usual sampling rates."""
 STRETCHES = 40
@@ -30,7 +32,7 @@ def hidings(gaps: Bools, tested: Bools, serial: bool, most: int) -> Iterator[Boo
 
 
 def _hide(gaps: Bools, tested: Bools, serial: bool, rng: np.random.Generator) -> Bools:
-    """Known cells of the `tested` columns. A column without gaps gets scattered ones."""
+    """Known cells of the `tested` columns. Where moved gaps hide none, they are scattered."""
     rows, dim = gaps.shape
     place = np.flatnonzero(gaps)
     shares = np.bincount(place % dim, minlength=dim) / rows
@@ -40,9 +42,14 @@ def _hide(gaps: Bools, tested: Bools, serial: bool, rng: np.random.Generator) ->
     lots = _lots(rows, max(rows // STRETCHES, 1) if serial else 1, rng)
     for column in np.flatnonzero(copies * shares > MOST_HIDDEN_SHARE):
         hidden[:, column] &= lots * copies * shares[column] < MOST_HIDDEN_SHARE
-    whole = tested & (shares == 0)
-    hidden[:, whole] = rng.random((rows, whole.sum())) < HIDDEN_SHARE / 2
-    return hidden & ~gaps
+    hidden &= ~gaps
+    # A column read at a slower rate than the rest has its moved gaps fall on its real ones.
+    spared = shares == 0
+    for column in np.flatnonzero(shares >= SLOWER_SHARE):
+        spared[column] = hidden[:, column].mean() < HIDDEN_SHARE / 4 * (1 - shares[column])
+    for column in np.flatnonzero(tested & spared):
+        hidden[:, column] |= (rng.random(rows) < HIDDEN_SHARE / 2) & ~gaps[:, column]
+    return hidden
 
 
 def _moved(place: Ints, copies: int, rows: int, dim: int, rng: np.random.Generator) -> Bools:

@@ -22,6 +22,8 @@ STILL_TIGHTENING = 0.6
 """A step that cuts a column's unexplained share by more is closing in on an exact dependence."""
 MOST_VARIANCE = 100
 """Past this, EM is feeding on its own guesses, as it can in a tiny table that is mostly gaps."""
+STILL_VARIANCE = 4e-4
+"""A standardised column with less, in some rows, gives no slope there that would hold elsewhere."""
 IMAGINARY_ROWS = 1.5
 """For each cell of a window: the strength of the prior."""
 
@@ -95,7 +97,7 @@ def _replace_long_lines(series: Series) -> None:
     if distance.max(initial=0) > max(HARMLESS_SHARE * len(series.values), HARMLESS_ROWS):
         independent = Series(series.values, series.breaks, lags=0)
         learn(independent, rough=True).condition(independent)
-        share = np.minimum(distance / LINE_ROWS, 1) ** 2
+        share = np.minimum(distance / LINE_ROWS, 1) ** 2 * (series.lines.span > LINE_ROWS)
         series.estimates = line + share * (independent.estimates - line)
 
 
@@ -109,7 +111,7 @@ def _shrink(cov: Floats, count: int, unexplained: Floats) -> tuple[Floats, Float
     floor = LEAST_VARIANCE * np.eye(size)
     column = np.arange(size) % dim
     alone = np.where(column[:, None] == column, cov, 0) + floor
-    alone += np.diag(cov.diagonal() < LEAST_VARIANCE)  # A column varies, if not in these rows.
+    alone += np.diag(cov.diagonal() < STILL_VARIANCE)  # A column varies, if not in these rows.
     weight = IMAGINARY_ROWS * size / (IMAGINARY_ROWS * size + count)
     real, precision_alone = (1 - weight) * cov + floor, _last_precisions(alone, dim)
     for _ in range(3):

@@ -2,7 +2,8 @@
 
 Over weeks, one-step errors add up and a column drifts against the others, and too few such gaps can
 be hidden to measure that. So a few plain forecasts are tried on the column's own readings, each
-learnt on one side of a cut and judged on the other. The fill is their blend.
+learnt on one side of a cut and judged on the other. The fill is their blend. The other columns,
+on which most of them rest, are called its witnesses.
 """
 
 from dataclasses import dataclass
@@ -11,7 +12,9 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from covary.sensors.fill.calibration import NORMAL_QUANTILE
+from covary.sensors.fill.learning import STILL_VARIANCE
 from covary.sensors.fill.series import Series
+from covary.sensors.fill.survey import Ends
 from covary.typing import Bools, Floats, Ints
 
 RIDGES = np.array([1e-9, 0.03, 3])
@@ -105,29 +108,28 @@ class LongGaps:
     backtest: Backtest
     span: int
     """The rows from its first reading to its last."""
-    end_positions: Ints
-    end_values: Floats
-    """Of the readings next to the long gaps, which may be far outside the rows in hand."""
+    ends: Ends
+    """The readings next to its long gaps, which may be far outside the rows in hand."""
 
     @classmethod
-    def learn(
-        cls, series: Series, position: Ints, column: int, end_positions: Ints, end_values: Floats
-    ) -> Self | None:
+    def learn(cls, series: Series, position: Ints, ends: Ends, column: int) -> Self | None:
         """From a series that has been filled. None if the column has too few readings."""
         known = ~np.isnan(series.values)
         rows = np.flatnonzero(known[:, column])
         if len(rows) < FEWEST_READINGS:
             return None
         rows = rows[:: 1 + len(rows) // MOST_READINGS]
-        witnesses = np.flatnonzero(_mostly(known[rows]) & _mostly(known[~known[:, column]]))
-        witnesses = witnesses[witnesses != column]
+        usable = _mostly(known[rows]) & _mostly(known[~known[:, column]])
+        usable[column] = False
+        candidates = np.flatnonzero(usable)
+        moved = np.nanvar(series.values[rows][:, candidates], axis=0) > STILL_VARIANCE
+        witnesses = candidates[moved]
         x, y = series.filled[rows][:, witnesses], series.filled[rows, column]
         regressions = Regressions.fit(x, y)
         strain = Strain.fit(x, np.var(y - x @ regressions.slopes[:, 0]))
         backtest, span = Backtest.run(x, y, position[rows]), int(np.ptp(position[rows]))
-        return cls(
-            column, witnesses, regressions, strain, backtest, span, end_positions, end_values
-        )
+        own = ends.select(np.array([column]))
+        return cls(column, witnesses, regressions, strain, backtest, span, own)
 
     def fill(
         self, filled: Floats, lost: Bools, position: Ints, reach: int
@@ -137,7 +139,7 @@ class LongGaps:
         They count less near a reading, and where witnesses are `lost` in long gaps of their own.
         """
         witnesses, (weights, nearby, growth) = filled[:, self.witnesses], self.backtest
-        line = np.interp(position, self.end_positions, self.end_values)
+        line = np.interp(position, self.ends.position, self.ends.value)
         forecasts = self.regressions.forecasts(witnesses, line)
         fills, distance = forecasts @ weights, self._distance(position)
         disagreement = (forecasts - fills[:, None]) ** 2 @ weights
@@ -151,7 +153,7 @@ class LongGaps:
         return fills, NORMAL_QUANTILE * np.sqrt(variance), share
 
     def _distance(self, position: Ints) -> Floats:
-        ends = np.concatenate([[-np.inf], self.end_positions, [np.inf]])
+        ends = np.concatenate([[-np.inf], self.ends.position, [np.inf]])
         after = np.searchsorted(ends, position)
         return np.asarray(np.minimum(position - ends[after - 1], ends[after] - position))
 

@@ -16,16 +16,6 @@ LONG_GAP_SHARE = 0.1
 SHORTEST_LONG_GAP = 24
 
 
-def reach(dim: int) -> int:
-    """The most rows that a fill looks along a table. The solver's memory goes with reach * d^2."""
-    return 2048 if dim <= 45 else 1024
-
-
-def long_gap(table: Table) -> int:
-    """The number of rows from which a gap is long."""
-    return min(max(int(LONG_GAP_SHARE * table.rows), SHORTEST_LONG_GAP), reach(table.dim))
-
-
 class Ends(NamedTuple):
     """The readings just before and just after long gaps. Each column's are in row order."""
 
@@ -33,6 +23,12 @@ class Ends(NamedTuple):
     position: Ints
     clock: Ints
     value: Floats
+
+    def select(self, columns: Ints) -> "Ends":
+        """Those of some ascending columns, which are then numbered from 0."""
+        chosen = np.isin(self.column, columns)
+        column, *rest = (field[chosen] for field in self)
+        return Ends._make([np.searchsorted(columns, column), *rest])
 
 
 @dataclass(frozen=True)
@@ -44,17 +40,19 @@ class Survey:
     high: Floats
     peak: Ints
     ends: Ends
+    long_gap: int
+    """The number of rows from which a gap is long."""
 
     @classmethod
     def of(cls, table: Table) -> Self:
         if not table.rows:
             raise DataError("the table is empty: it has no rows")
-        length = long_gap(table)
+        length = min(max(int(LONG_GAP_SHARE * table.rows), SHORTEST_LONG_GAP), _reach(table.dim))
         return table.reduce(partial(cls._of_block, table, length), overlap=(length, length))
 
     @classmethod
     def _of_block(cls, table: Table, long_gap: int, block: Block) -> Self:
-        columns = np.ascontiguousarray(block.values.T)
+        columns = np.ascontiguousarray(block.values.T)  # NumPy is quickest along the last axis.
         own, missing = columns[:, block.own], np.isnan(columns)
         low, high = np.fmin.reduce(own, axis=1), np.fmax.reduce(own, axis=1)
         if np.isinf([low, high]).any():
@@ -68,17 +66,32 @@ class Survey:
             high=high,
             peak=block.start + (own == high[:, None]).argmax(axis=1),
             ends=Ends(column, position, clock, columns[column, row]),
+            long_gap=long_gap,
         )
 
     @property
     def varying(self) -> Bools:
         return self.low < self.high
 
+    @property
+    def tested(self) -> Bools:
+        """The columns in which cells are hidden: those with gaps, or else all."""
+        return self.gaps > 0 if self.gaps[self.varying].any() else self.varying
+
+    @property
+    def reach(self) -> int:
+        return _reach(len(self.gaps))
+
     def __add__(self, later: "Survey") -> "Survey":
         low, high = np.fmin(self.low, later.low), np.fmax(self.high, later.high)
         peak = np.where(self.high == high, self.peak, later.peak)
         ends = Ends._make(map(np.concatenate, zip(self.ends, later.ends, strict=True)))
-        return Survey(self.gaps + later.gaps, low, high, peak, ends)
+        return Survey(self.gaps + later.gaps, low, high, peak, ends, self.long_gap)
+
+
+def _reach(dim: int) -> int:
+    """The most rows that a fill looks along a table. The solver's memory goes with reach * d^2."""
+    return 2048 if dim <= 45 else 1024
 
 
 def _beside_long_gaps(missing: Bools, length: int, own: slice) -> tuple[Ints, Ints]:

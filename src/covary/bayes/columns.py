@@ -5,7 +5,7 @@ from dataclasses import replace
 from covary.errors import DataError
 from covary.moments import Moments
 from covary.tables import Table, rows_for
-from covary.tables.names import is_unnamed
+from covary.tables.names import match_by_position
 from covary.typing import Data, Name
 
 
@@ -26,7 +26,6 @@ def rows_or_moments(data: Data, columns: tuple[Name, ...]) -> Table | Moments:
     """In the order of these columns: by name, or by position if one side has no names."""
     if not isinstance(data, Moments):
         return rows_for(data, columns)[0]
-    unnamed = is_unnamed(data.columns) or is_unnamed(columns)
-    if unnamed and data.dim == len(columns) and set(data.columns) != set(columns):
+    if match_by_position(data.columns, columns):
         return replace(data, columns=columns)
     return data.select(columns)

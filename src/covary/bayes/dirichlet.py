@@ -17,7 +17,7 @@ from covary.display import Displayed, Rows
 from covary.errors import DataError, ParameterError, listed
 from covary.gaussian.arguments import labels_of, numbers, require_amount
 from covary.gaussian.marginals import Interval
-from covary.tables.names import as_names, find, is_unnamed
+from covary.tables.names import as_names, find, match_by_position
 from covary.typing import Floats, Name, Seed, frozen
 
 _SUM_TOLERANCE = 1e-6
@@ -192,7 +192,7 @@ def _by_category(probabilities: Any, categories: tuple[Name, ...]) -> Floats:
     points = numbers(probabilities, "probabilities")
     if points.shape[-1:] != (len(categories),) or not np.isfinite(points).all():
         raise DataError(f"give a probability for each of {listed(categories)}")
-    if labels is None or (is_unnamed(categories) and set(labels) != set(categories)):
+    if labels is None or match_by_position(labels, categories):
         return points
     return points[..., find(categories, labels, "the table of probabilities")]
 

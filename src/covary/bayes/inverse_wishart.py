@@ -139,8 +139,7 @@ class NormalInverseWishart(Saved, Displayed):
         return replace(moments, columns=self.columns)
 
     def _scaled(self, factor: float) -> Gaussian:
-        form = self.shape.form.scale(np.full(self.shape.dim, np.sqrt(factor)))
-        return Gaussian.from_form(self.mean, form, self.columns)
+        return Gaussian.from_form(self.mean, self.shape.form.times(factor), self.columns)
 
     def _student(self, factor: float) -> StudentT:
         """The distribution of N(mean, factor x cov), over the belief about cov."""

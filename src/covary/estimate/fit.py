@@ -99,7 +99,7 @@ def _fit_full(source: Table | Moments, settings: _Settings) -> tuple[Floats, For
         summary = summarize(source, mean=settings.mean)
         mean, weight, form = summary.moments.mean, summary.moments.weight, summary.form
     growth = settings.inflation * weight / divisor(weight, settings.ddof)
-    return mean, form if growth == 1 else form.scale(np.full(source.dim, growth**0.5))
+    return mean, form.times(growth)
 
 
 def _fit_independent(

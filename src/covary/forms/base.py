@@ -95,6 +95,10 @@ class Form(ABC):
     def draw(self, white: Floats, mean: Floats, out: Floats) -> None:
         np.add(self.color(white), mean, out=out)
 
+    def times(self, factor: float) -> "Form":
+        """The covariance multiplied by a positive number."""
+        return self if factor == 1 else self.scale(np.full(self.dim, factor**0.5))
+
     def take(self, positions: Ints) -> "Form":
         """The marginal of these columns, in this order."""
         return self.dense.take(positions)

@@ -11,7 +11,7 @@ from covary.forms.constants import independent
 from covary.forms.dense import Dense
 from covary.gaussian import arguments
 from covary.kernels.cells import Cells
-from covary.tables.names import is_unnamed
+from covary.tables.names import match_by_position
 from covary.typing import Floats
 
 if TYPE_CHECKING:
@@ -108,8 +108,7 @@ def _matched(other: "Gaussian", model: "Gaussian") -> "Gaussian":
             f"one Gaussian has columns {listed(model.columns)} and the other "
             f"{listed(other.columns)}; take the `marginal` of those that they share"
         )
-    unnamed = is_unnamed(other.columns) or is_unnamed(model.columns)
-    if other.columns == model.columns or (unnamed and set(other.columns) != set(model.columns)):
+    if other.columns == model.columns or match_by_position(other.columns, model.columns):
         return other
     return other.marginal(model.columns)
 

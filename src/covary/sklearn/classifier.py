@@ -83,7 +83,10 @@ class GaussianClassifier(ClassifierMixin, Estimator):
         )
         if not self.reg_param:
             return fitted
-        return replace(fitted, gaussians=tuple(_scaled(each, kept) for each in fitted.gaussians))
+        scaled = (
+            Gaussian.from_form(g.mean, g.form.times(kept), g.columns) for g in fitted.gaussians
+        )
+        return replace(fitted, gaussians=tuple(scaled))
 
     def _widened(self, rows: Any) -> Floats:
         """With a zero for each constant column, which the classifier leaves out."""
@@ -146,9 +149,3 @@ class GaussianClassifier(ClassifierMixin, Estimator):
     def _linear_odds(self, X: Any) -> Floats | None:
         """The log odds by one product, if there is a single line and X has no gaps."""
         return None if self._line is None else linear(X, *self._line)
-
-
-def _scaled(gaussian: Gaussian, factor: float) -> Gaussian:
-    """With its covariance multiplied by the factor."""
-    form = gaussian.form.scale(np.full(gaussian.dim, factor**0.5))
-    return Gaussian.from_form(gaussian.mean, form, gaussian.columns)

@@ -84,12 +84,9 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         return fit(X, shrinkage="oas" if self.shrinkage is None else self.shrinkage)
 
     def _filled(self, X: Floats) -> Floats:
-        filled = self.gaussian_.impute(X)
         if not self.sample_posterior:
-            return filled
-        # The error of filling a drawn row is a draw of the error of filling this one.
-        drawn = self.gaussian_.sample(len(X), seed=self.random_state_.randint(2**31))
-        return filled + (drawn - self.gaussian_.impute(np.where(np.isnan(X), np.nan, drawn)))
+            return self.gaussian_.impute(X)
+        return self.gaussian_.impute(X, draws=1, seed=self.random_state_.randint(2**31))[0]
 
 
 def _columns(X: Floats, chosen: Bools) -> Floats:

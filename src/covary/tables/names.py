@@ -56,5 +56,11 @@ def is_unnamed(columns: Sequence[Name]) -> bool:
     return all(name == position for position, name in enumerate(columns))
 
 
+def match_by_position(first: Sequence[Name], second: Sequence[Name]) -> bool:
+    """Whether as many columns stand on each side, and one side has no names to match by."""
+    unnamed = is_unnamed(first) or is_unnamed(second)
+    return unnamed and len(first) == len(second) and set(first) != set(second)
+
+
 def _folded(name: Name) -> str:
     return str(name).strip().casefold()

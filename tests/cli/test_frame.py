@@ -44,7 +44,7 @@ def started(*arguments, limit=None):
 
 def test_help_and_version_load_nothing_heavy():
     code = "import sys; from covary.cli import run; run(['--version']); run(['fit', '--help']);"
-    code += "print({'numba', 'polars', 'scipy', 'plotly', 'rich'} & set(sys.modules))"
+    code += "print({'numpy', 'numba', 'polars', 'scipy', 'plotly', 'rich'} & set(sys.modules))"
     printed = subprocess.check_output([sys.executable, "-c", code], text=True)
     assert printed.startswith(f"covary {covary.__version__}\n")
     assert "--day-first" in printed

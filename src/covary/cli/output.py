@@ -9,12 +9,14 @@ import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from covary.errors import FileError
-from covary.typing import FilePath
+
+if TYPE_CHECKING:  # It imports NumPy, which --help can do without.
+    from covary.typing import FilePath
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Let an output replace an input.")]
@@ -90,7 +92,7 @@ def _plain(value: Any) -> Any:
     return value if value is None or isinstance(value, int | str) else str(value)
 
 
-def guard(out: FilePath | None, *inputs: FilePath | None, overwrite: bool = False) -> None:
+def guard(out: "FilePath | None", *inputs: "FilePath | None", overwrite: bool = False) -> None:
     """Refuse, before any work, an output that cannot be written or is one of the inputs."""
     if out is None:
         return

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from covary.cli import output
-from covary.typing import FilePath, Name
 
 if TYPE_CHECKING:
     import polars as pl
 
     from covary.tables.files import DataFile
+    from covary.typing import FilePath, Name
 
 TableFile = Annotated[
     str,
@@ -71,10 +71,11 @@ class Reader:
 
     @property
     def options(self) -> dict[str, Any]:
+        """Those that were given, and concern the file."""
         given = asdict(self) | {"scheduler": None}
         return {name: value for name, value in given.items() if value is not None}
 
-    def scan(self, path: FilePath) -> "DataFile":
+    def scan(self, path: "FilePath") -> "DataFile":
         """Open a table, and say on stderr what was read."""
         from covary.tables.files import scan
 
@@ -86,7 +87,7 @@ class Reader:
             file.remote = DaskTable.scattered(file)
         return file
 
-    def follow(self, path: FilePath, columns: Sequence[Name]) -> Iterator["pl.DataFrame"]:
+    def follow(self, path: "FilePath", columns: Sequence["Name"]) -> Iterator["pl.DataFrame"]:
         """Frames of these columns and the time, as rows arrive."""
         from covary.tables.files import follow
 

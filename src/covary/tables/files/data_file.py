@@ -109,11 +109,13 @@ class DataFile:
         parts = self._timed_parts if self.time_column in names else self._parts
         return _joined(self._batch(part, names) for part in parts if part.rows)
 
-    def originals(self) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
-        """For each run of rows: the numeric columns as read, and all the cells as written."""
-        for part, cells in zip(self._parts, self.source.verbatim(), strict=True):
+    def originals(
+        self, numeric: list[str], written: list[str]
+    ) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
+        """For each run of rows: the `numeric` columns as numbers, and the `written` ones as is."""
+        for part, cells in zip(self._parts, self.source.verbatim(written), strict=True):
             if part.rows:
-                yield self._batch(part, list(self.gaps)), cells
+                yield self._batch(part, numeric), cells
 
     def __repr__(self) -> str:
         return str(self.summary)
@@ -136,9 +138,10 @@ class DataFile:
         return frame.with_columns(texts) if texts else frame
 
     def _as_written(self) -> Iterator[pl.DataFrame]:
-        if len(self.gaps) == len(self._written):
+        if not (labels := [name for name in self._written if name not in self.gaps]):
             return self.batches(self._written)
-        return (cells[self._written].with_columns(numbers) for numbers, cells in self.originals())
+        pairs = self.originals(list(self.gaps), labels)
+        return (cells.with_columns(numbers)[self._written] for numbers, cells in pairs)
 
     def _public(self, column: str) -> Name:
         return column if self.source.named else int(column)

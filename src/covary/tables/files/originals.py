@@ -24,7 +24,7 @@ def with_own_spelling(frames: Iterable[pl.DataFrame], like: DataFile) -> Iterato
         fresh += like.plan.numeric[name].unit
         return pl.when(is_same).then(pl.lit(cells)).otherwise(fresh).alias(name)
 
-    for frame, numbers, cells in _with_originals(frames, like):
+    for frame, numbers, cells in _with_originals(frames, like, list(like.gaps)):
         yield frame.with_columns(spelt(frame, each, cells[each.name]) for each in numbers)
 
 
@@ -35,16 +35,16 @@ def with_own_types(frames: Iterable[pl.DataFrame], like: DataFile) -> Iterator[p
     if not names:
         yield from frames
         return
-    for frame, numbers, cells in _with_originals(frames, like):
+    for frame, numbers, cells in _with_originals(frames, like, names):
         yield frame.with_columns(cells[name] for name in names if frame[name].equals(numbers[name]))
 
 
 def _with_originals(
-    frames: Iterable[pl.DataFrame], like: DataFile
+    frames: Iterable[pl.DataFrame], like: DataFile, names: list[str]
 ) -> Iterator[tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]]:
-    """The frames cut as the file's parts are, with the numbers read from each and its cells."""
+    """The frames cut as the file's parts are, with these columns as numbers and as cells."""
     rest, held = iter(frames), pl.DataFrame()
-    for numbers, cells in like.originals():
+    for numbers, cells in like.originals(names, names):
         while len(held) < len(numbers):
             more = next(rest)
             held = pl.concat([held, more], how="vertical_relaxed") if len(held) else more

@@ -58,11 +58,11 @@ class Source:
         """The decimal mark, if the first lines show it."""
         return self.layout.decimal if self.layout else "."
 
-    def verbatim(self) -> Iterator[pl.DataFrame]:
-        """The cells of each part as they are in the file: as text, if the file is text."""
+    def verbatim(self, names: Sequence[str]) -> Iterator[pl.DataFrame]:
+        """These columns of each part as they are in the file: as text, if the file is text."""
         if len(self.texts) < self.files:
-            return (part.cells for part in self.parts)
-        return (cells for text in self.texts for cells in text.verbatim())
+            return (part.load(names) for part in self.parts)
+        return (cells[list(names)] for text in self.texts for cells in text.verbatim())
 
 
 def expand(pattern: FilePath) -> list[Path]:

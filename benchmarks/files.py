@@ -1,4 +1,4 @@
-"""A fit from a CSV file, against Polars doing nothing but parse it."""
+"""A fit from a CSV file, against Polars doing nothing but parse it, with times left as text."""
 
 import tempfile
 from datetime import datetime
@@ -25,5 +25,5 @@ def fit_from_csv(rows, dim, timed):
     def error(g, parsed):
         return scaled_error(g.cov, np.cov(parsed[:, :dim].to_numpy(), rowvar=False, ddof=0))
 
-    peers = {"Polars": lambda: pl.read_csv(path, try_parse_dates=timed)}
+    peers = {"Polars": lambda: pl.read_csv(path)}
     return Contest(lambda: covary.fit(path), peers, error)

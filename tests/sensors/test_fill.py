@@ -255,6 +255,16 @@ def test_a_sensor_that_stopped_early_is_learnt_from_the_rows_it_has(rng, last):
     assert rmse(covary.fill(table).values, truth, table) < 0.6  # The best possible is 0.51.
 
 
+@pytest.mark.parametrize(("dim", "every"), [(1, 2), (4, 2), (4, 6), (4, 12)])
+def test_a_column_read_at_a_slower_rate(rng, dim, every):
+    truth = sensors(rng, 3000, dim, memory=0.9)
+    table = truth.copy()
+    table[np.arange(3000) % every > 0, 0] = np.nan
+    filled = covary.fill(table)
+    assert rmse(filled.values, truth, table) < 1.05 * rmse(lines(table), truth, table)
+    assert 0.92 < coverage(filled, truth) < 0.985
+
+
 def test_a_sensor_that_a_sample_would_miss_is_looked_for(rng, monkeypatch):
     monkeypatch.setattr(sample, "SAMPLE_CELLS", 0)
     truth = sensors(rng, 60_000, memory=0.5)

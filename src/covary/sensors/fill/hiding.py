@@ -4,14 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from covary.sensors.fill.series import SPARSE_SHARE
 from covary.sensors.fill.survey import gap_edges
 from covary.typing import Bools, Floats, Ints
 
 ENOUGH_RUNS = 400
 HIDDEN_SHARE = 0.12
 MOST_HIDDEN_SHARE = 0.2
-SLOWER_SHARE = 0.45
-"""Missing from a column that is read at half the rate, near enough."""
 CYCLES = (1440, 144, 24, 12)
 """Moved by whole cycles of rows, a gap keeps its time of day at the usual sampling rates."""
 STRETCHES = 40
@@ -45,7 +44,7 @@ def _hide(gaps: Bools, tested: Bools, serial: bool, rng: np.random.Generator) ->
     hidden &= ~gaps
     # A column read at a slower rate than the rest has its moved gaps fall on its real ones.
     spared = shares == 0
-    for column in np.flatnonzero(shares >= SLOWER_SHARE):
+    for column in np.flatnonzero(shares > SPARSE_SHARE):
         spared[column] = hidden[:, column].mean() < HIDDEN_SHARE / 4 * (1 - shares[column])
     for column in np.flatnonzero(tested & spared):
         hidden[:, column] |= (rng.random(rows) < HIDDEN_SHARE / 2) & ~gaps[:, column]

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg.lapack import dtrtri
 
 from covary.sensors.fill.autoregression import LEAST_VARIANCE, Autoregression
-from covary.sensors.fill.series import Series, rows_since
+from covary.sensors.fill.series import SPARSE_SHARE, Series, rows_since
 from covary.typing import Bools, Floats
 
 MOST_STEPS = 40
@@ -27,6 +27,10 @@ STILL_VARIANCE = 4e-4
 IMAGINARY_ROWS = 1.5
 """For each cell of a window: the strength of the prior."""
 
+LOST_ROUGHNESS = 2 / 3
+"""A short line's cells have this variance, times its rise squared over its span. A random walk
+would give 1/2, and noisier readings more.
+"""
 HARMLESS_SHARE = 0.075
 HARMLESS_ROWS = 72
 """A line misleads EM if it gets further from a reading than this share of rows and this count."""
@@ -38,8 +42,8 @@ def learn(series: Series, *, rough: bool = False) -> Autoregression:
     """The series is left with EM's latest estimates in its gaps."""
     counted = _counted_rows(series)
     missing = series.gap_counts(counted) / np.count_nonzero(counted)
-    chosen = _informative(series.values, counted, missing)
-    spread = _start(series, chosen)
+    chosen = _informative(series, counted)
+    spread = _start(series, chosen, missing)
     leftover = LINE_LEFTOVER if series.lags else ROUGH_LEFTOVER if rough else LEFTOVER
     # Each step leaves about the missing share of the error.
     worst = float(missing.max())
@@ -69,26 +73,45 @@ def _counted_rows(series: Series) -> Bools:
     return counted if enough else np.equal(series.depth, series.lags)
 
 
-def _informative(values: Floats, counted: Bools, missing: Floats) -> Bools:
-    """The rows to start EM from: those that hold the mostly missing columns, as far as they meet.
+def _informative(series: Series, counted: Bools) -> Bools:
+    """The rows to start EM from: those that hold the mostly unknown columns, as far as they meet.
 
-    From all rows, EM would take thousands of steps to forget its first guess at such a column.
+    From all rows, EM would take thousands of steps to forget its first guess at such a column. A
+    cell on a short line counts as known.
     """
+    unknown = series.lines.span > (LINE_ROWS if series.lags else -1)
+    row, column = series.row[unknown], series.column[unknown]
+    counts = np.bincount(column, counted[row], series.dim)
     chosen = counted
-    for column in np.argsort(-missing, kind="stable")[: np.count_nonzero(missing > 0.5)]:
-        known = counted & ~np.isnan(values[:, column])
+    for worst in np.argsort(-counts, kind="stable")[: np.count_nonzero(counts > counted.sum() / 2)]:
+        known = counted.copy()
+        known[row[column == worst]] = False
         if (chosen & known).sum() > max(known.sum() / 2, 2):
             chosen = chosen & known
     return chosen
 
 
-def _start(series: Series, chosen: Bools) -> Floats:
+def _start(series: Series, chosen: Bools, missing: Floats) -> Floats:
     """Settle the first guess at the gaps, and return their covariance over the chosen windows."""
-    unknown = series.gap_counts(chosen)
+    variance = series.gap_counts(chosen)
     if series.lags:
         _replace_long_lines(series)
-        unknown[unknown < chosen.sum()] = 0  # A line is trusted, if the column has any reading.
-    return np.diag(np.tile(unknown, series.lags + 1))
+        variance[variance < chosen.sum()] = 0  # A line is trusted, if the column has any reading.
+        if (sparse := missing > SPARSE_SHARE).any():
+            variance += sparse * _roughness_lost(series, chosen)
+    return np.diag(np.tile(variance, series.lags + 1))
+
+
+def _roughness_lost(series: Series, chosen: Bools) -> Floats:
+    """For each column, the summed noise that would make its short lines as rough as readings.
+
+    Where most cells are on lines, EM would otherwise go on believing that the column is smooth.
+    """
+    lines, column = series.lines, series.column
+    rise = series.values[lines.bottom, column] - series.values[lines.top, column]
+    short = chosen[series.row] & (lines.span <= LINE_ROWS) & ~np.isnan(rise)
+    terms = LOST_ROUGHNESS * rise[short] ** 2 / lines.span[short]
+    return np.bincount(column[short], terms, series.dim)
 
 
 def _replace_long_lines(series: Series) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 from covary.sensors import timeline
 from covary.sensors.autocorrelation import is_serial
 from covary.sensors.fill.readings import Readings
+from covary.sensors.fill.series import SPARSE_SHARE
 from covary.sensors.fill.survey import Survey
 from covary.tables import Table
 from covary.typing import Floats, Ints
@@ -69,11 +70,21 @@ def useful_lags(sample: Readings) -> int:
         return 0  # A wide table gains more from larger groups than from weak lags.
     # Few rows prove no correlation, but may be smoother than noise would be by chance.
     short_and_smooth = rows <= FEW_ROWS and roughness < min(rows / 50, SMOOTH)
-    if not (short_and_smooth or is_serial(values[:GLANCE_ROWS]) or is_serial(values)):
+    if not (short_and_smooth or is_serial(values[:GLANCE_ROWS]) or is_serial(_closed_up(values))):
         return 0
     lengths = np.diff(np.flatnonzero(sample.breaks), append=rows)
     most = max(LAGS, min(NARROW_CELLS // sample.dim, rows // len(lengths) // ROWS_PER_LAG))
     return next(k for k in range(most, -1, -1) if (lengths - k).clip(0).sum() > rows / 4)
+
+
+def _closed_up(values: Floats) -> Floats:
+    """With the readings of each sparse column, which may have no neighbours, moved together."""
+    gaps = np.isnan(values)
+    sparse = np.flatnonzero(gaps.mean(axis=0) > SPARSE_SHARE)
+    closed = values.copy() if len(sparse) else values
+    for column in sparse:
+        closed[:, column] = values[np.argsort(gaps[:, column], kind="stable"), column]
+    return closed
 
 
 def _roughness(values: Floats) -> float:

@@ -11,6 +11,9 @@ from covary.kernels.lines import interpolate
 from covary.kernels.moments import centred_sums
 from covary.typing import Bools, Floats, Ints
 
+SPARSE_SHARE = 0.45
+"""A column that lacks more of its cells may be read at a slower rate than the rest."""
+
 
 class Lines(NamedTuple):
     """Linear interpolation. For each gap, in row order: where it is, and its value on the line."""

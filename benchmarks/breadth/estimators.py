@@ -88,13 +88,13 @@ for _form in ("diagonal", "low rank", "sparse"):
 
 @survey("fit, Ledoit-Wolf")
 def ledoit_wolf(table):
-    peer = {"scikit-learn": lambda: LedoitWolf(store_precision=False).fit(table)}
+    peer = {"scikit-learn": lambda: LedoitWolf().fit(table)}
     return Case(lambda data: covary.fit(data, shrinkage="ledoit-wolf"), peer)
 
 
 @survey("fit, OAS")
 def oas(table):
-    peer = {"scikit-learn": lambda: OAS(store_precision=False).fit(table)}
+    peer = {"scikit-learn": lambda: OAS().fit(table)}
     return Case(lambda data: covary.fit(data, shrinkage="oas"), peer)
 
 

@@ -134,9 +134,9 @@ def test_a_total_of_many_columns(rng):
     assert_allclose(g.cov, textbook_step(rows, g.mean, g.cov)[1], atol=1e-6)
 
 
-@pytest.mark.parametrize(("rank", "share"), [(5, 0.1), (5, 0.3), (20, 0.1)])
-def test_gaps_in_a_table_of_low_rank_are_filled_exactly(rank, share, rng):
-    whole = rng.normal(size=(600, rank)) @ rng.normal(size=(rank, 40))
+@pytest.mark.parametrize(("count", "rank", "share"), [(600, 5, 0.3), (600, 20, 0.1), (35, 3, 0.05)])
+def test_gaps_in_a_table_of_low_rank_are_filled_exactly(count, rank, share, rng):
+    whole = rng.normal(size=(count, rank)) @ rng.normal(size=(rank, 40))
     rows = hide(whole, share, rng)
     g = covary.fit(rows)
     assert g.rank == rank
@@ -239,9 +239,10 @@ def test_columns_never_seen_together_are_named(rng):
     assert covary.fit(frame, ridge=0.01).rank == 3
 
 
-def test_too_few_rows_are_refused(rng):
-    with pytest.raises(ConvergenceError, match="shrinkage="):
-        covary.fit(hide(correlated(30, 50, rng), 0.1, rng))
+@pytest.mark.parametrize("share", [0.001, 0.1])
+def test_too_few_rows_are_refused(share, rng):
+    with pytest.raises(ConvergenceError, match=r"30 rows .* 500 varying columns.*shrinkage="):
+        covary.fit(hide(correlated(30, 500, rng), share, rng))
 
 
 def test_a_collapse_onto_a_few_rows_is_never_returned():

@@ -12,7 +12,7 @@ from covary.forms.patterns import by_gaps, patterns
 from covary.forms.rank import invert_lower
 from covary.kernels.cells import Cells
 from covary.threads import blas_for
-from covary.typing import Floats, Ints
+from covary.typing import Floats, Ints, read_only
 
 # Past this width, a structured form is quicker pattern by pattern than through a dense precision.
 _MOST_PRECISION_COLUMNS = 1000
@@ -43,9 +43,10 @@ class Completion:
     @cached_property
     def values(self) -> Floats:
         """The filled rows, whose observed cells are untouched."""
-        values = self.centred + self.mean
-        values *= np.isnan(self.rows)
-        values += zero_filled(self.rows)
+        from covary.kernels.gaps import write_fills
+
+        values = self.rows.astype(np.float64, order="K")
+        write_fills(values, self.centred, read_only(self.mean))
         return values
 
     @cached_property
@@ -57,10 +58,12 @@ class Completion:
 
 
 class Whitened(NamedTuple):
+    """Filled rows in a form's whitened coordinates. The last two fields are as in `Completion`."""
+
     rows: Floats
-    """(n, rank): the filled rows, whitened."""
+    """(n, rank)"""
     hidden: Floats
-    """(rank, rank): the weighted sum of their covariances."""
+    """(rank, rank): the weighted sum of the rows' covariances, given their observed cells."""
     logdet: Floats
     observed: Ints
 
@@ -109,6 +112,7 @@ def fill_by_root(
 
     (n, d) `variances` get each gap's variance, and (n,) `weights` ask for `.hidden`.
     """
+    from covary.kernels.gaps import write_fills
     from covary.kernels.root_gaps import condition_states
 
     columns, std, effects = _effects(form)
@@ -123,13 +127,19 @@ def fill_by_root(
     results = logdet, observed, spreads, hidden
     condition_states(states, cells, groups, effects, scales, weights, results)
 
-    fills = np.zeros(centred.shape)
-    fills[:, columns] = states[:, rank:] * std
-    np.copyto(centred, fills, where=np.isnan(centred))
+    fills = states[:, rank:] * std
+    write_fills(centred, _in_place_of(fills, columns, form.dim), read_only(np.zeros(form.dim)))
     if variances.size:
-        variances[:, columns] = spreads * std**2
+        variances[:] = _in_place_of(spreads * std**2, columns, form.dim)
     logdet += 2 * np.log(std[:rank] / effects.diagonal()).sum()
     return Whitened(states[:, :rank], hidden + np.tril(hidden, -1).T, logdet, observed)
+
+
+def _in_place_of(values: Floats, columns: Ints, dim: int) -> Floats:
+    """The (n, dim) array with these values in these columns, and zeros in the others."""
+    sources, present = np.zeros(dim, np.int64), np.zeros(dim)
+    sources[columns], present[columns] = np.arange(len(columns)), 1.0
+    return values.take(sources, axis=1) * present
 
 
 def _effects(form: Dense) -> tuple[Ints, Floats, Floats]:
@@ -137,11 +147,9 @@ def _effects(form: Dense) -> tuple[Ints, Floats, Floats]:
     the whitened values and the cells that follow when it alone is one standard deviation."""
     std, basis = np.sqrt(form.diagonal()), form.basis
     dependent, sources, coefficients = form.constraints
-    implied = np.zeros((form.dim, len(dependent)))
-    implied[sources] = coefficients.T
-    varying = std[dependent] > 0
-    dependent = dependent[varying]
-    implied = implied[basis][:, varying] * std[basis, None] / std[dependent]
+    dependent, coefficients = dependent[std[dependent] > 0], coefficients[std[dependent] > 0]
+    implied = np.zeros((form.rank, len(dependent)))
+    implied[np.isin(basis, sources)] = coefficients.T * std[sources, None] / std[dependent]
     whitener = invert_lower(form.root()[basis] / std[basis, None]).T
     columns = np.concatenate([basis, dependent])
     return columns, std[columns], np.hstack([whitener, np.eye(form.rank), implied]).copy("C")
@@ -151,11 +159,11 @@ def _fill(form: Form, centred: Floats, variances: Floats) -> tuple[Floats, Ints]
     """Fill in place, and return each row's log determinant and rank."""
     if form.independent or not form.rank:
         return _fill_independently(form, centred, variances)
-    dense = isinstance(form, Dense)
     if shares_large_blocks(centred):
         return _fill_by_pattern(form, centred, variances)
-    small = form.dim <= _MOST_PRECISION_COLUMNS or (dense and 2 * form.rank > form.dim)
-    if small and (precision := precision_for_gaps(form)) is not None:
+    dense_already = isinstance(form, Dense) and 2 * form.rank > form.dim
+    affordable = dense_already or form.dim <= _MOST_PRECISION_COLUMNS
+    if affordable and (precision := precision_for_gaps(form)) is not None:
         return _fill_by_precision(form, precision, centred, variances)
     if isinstance(form, Dense):
         return fill_by_root(form, centred, variances)[2:]
@@ -176,12 +184,11 @@ def _fill_by_precision(
 ) -> tuple[Floats, Ints]:
     from covary.kernels.gaps import fill_gaps
 
-    constant = np.flatnonzero(form.diagonal() == 0) if form.rank < form.dim else []
-    gaps_in_constants = np.isnan(centred[:, constant]).sum(axis=1) if len(constant) else 0
+    if form.rank < form.dim:  # A constant is known whether or not it was seen.
+        constant = form.diagonal() == 0
+        centred[:, constant] = zero_filled(centred[:, constant])
     logdet, gaps = fill_gaps(centred, precision, variances)
-    if variances.size:
-        variances[:, constant] = 0.0
-    observed = form.rank - gaps + gaps_in_constants
+    observed = form.rank - gaps
     return np.where(observed, logdet + form.logdet, 0.0), observed
 
 

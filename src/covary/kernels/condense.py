@@ -22,8 +22,8 @@ def condense(
     count, dim = rows.shape
     out, out_weights = np.empty((count, dim)), np.empty(count)
     room = np.empty(dim, np.uint64), np.empty((dim + 1, min(max(_PIECE, 8 * dim), count)))
-    inputs = map(read_only, (rows, weights, centre))
-    kept = _condense(*inputs, (order, edges), room, out, out_weights)
+    rows, weights, centre = map(read_only, (rows, weights, centre))
+    kept = _condense(rows, weights, centre, (order, edges), room, out, out_weights)
     if kept > count // 2:
         return out[:kept], out_weights[:kept]
     return out[:kept].copy(), out_weights[:kept].copy()  # Which frees the rest.

@@ -54,6 +54,15 @@ def sum_fills(rows: Floats, weights: Floats, mean: Floats, precision: Floats) ->
     return FillSums(cells, half[:, :dim] + half[:, :dim].T, half_hidden + half_hidden.T, logdet)
 
 
+@kernel
+def write_fills(rows: Floats, centred: Floats, mean: Floats) -> None:
+    """Put centred + mean into the gaps of `rows`, and leave the other cells as they are."""
+    for i in range(unsigned(len(rows))):
+        for j in range(unsigned(len(mean))):
+            cell, fill = rows[i, j], centred[i, j] + mean[j]
+            rows[i, j] = cell if cell == cell else fill
+
+
 def _queued(rows: Floats, pull_of_mean: Floats, precision: Floats) -> tuple[Ints, Any, Any]:
     """Each row's number of gaps, the queue of rows to solve, and room for one batch of them.
 

@@ -187,14 +187,13 @@ def _add(matrix: Floats, row: int, factor: float, source: Floats, source_row: in
 def _add_start(
     matrix: Floats, row: int, factor: float, source: Floats, source_row: int, length: int
 ) -> None:
-    target, added = matrix[row], source[source_row]
     for j in range(unsigned(length)):
-        target[j] += factor * added[j]
+        matrix[unsigned(row), j] += factor * source[unsigned(source_row), j]
 
 
 @helper
 def _dot(first: Floats, row: int, second: Floats, second_row: int, length: int) -> float:
     total = 0.0
     for j in range(unsigned(length)):
-        total += first[row, j] * second[second_row, j]
+        total += first[unsigned(row), j] * second[unsigned(second_row), j]
     return total

@@ -40,7 +40,8 @@ class Progress(NamedTuple):
 class Ascent:
     rows: GappyRows
     regularize: Regularizer | None
-    known_mean: bool
+    tolerance: float
+    """In standard deviations."""
 
     def climb(self, start: Estimate) -> Iterable[Progress]:
         """At most `MAX_STEPS` steps, reported as progress."""
@@ -73,5 +74,15 @@ class Ascent:
         singular = Dense.from_root(here.form.root(), 2 * finest * here.std)
         yield from self.steps(Estimate.of(here.mean, singular))
 
+    def has_settled(self, progress: Progress) -> bool:
+        """Whether both the step and the distance left are within the tolerance, or only rounding.
+
+        A column seen in a share of the rows goes about that share of the way in one step.
+        """
+        residual, noise = abs(progress.step.residual).max(), progress.step.noise
+        small_step = residual <= max(self.tolerance * self.rows.rarest_share, noise)
+        return bool(small_step and progress.left <= max(self.tolerance, noise))
+
     def _step(self, estimate: Estimate) -> Step:
-        return Step(estimate, self.rows.expect(estimate), self.regularize, self.known_mean)
+        known_mean = self.rows.known_mean is not None
+        return Step(estimate, self.rows.expect(estimate), self.regularize, known_mean)

@@ -1,12 +1,14 @@
 """EM's expectation step, over a table that is rearranged once so that each step costs little."""
 
 import operator
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from covary.estimate.columns import ColumnMoments
 from covary.estimate.em.estimate import Estimate
 from covary.estimate.roots import accurate_form
 from covary.forms.dense import Dense
@@ -14,7 +16,7 @@ from covary.forms.gaps import fill_by_root, precision_for_gaps, shares_large_blo
 from covary.forms.patterns import by_gaps
 from covary.moments import Moments
 from covary.tables import Block, Table
-from covary.typing import Floats
+from covary.typing import Floats, Name
 
 # The more rows a block has, the more of them share their gaps.
 _CONDENSED_CELLS = 3 << 18
@@ -40,20 +42,29 @@ class Expectation(NamedTuple):
 
 
 class GappyRows:
-    """A table less `centre`: the complete rows as moments, and the others grouped by their gaps."""
+    """A table's complete rows as moments, and the others grouped by their gaps.
 
-    def __init__(self, table: Table, complete: Moments, centre: Floats) -> None:
-        self.table, self.complete, self.centre = table, complete, centre
-        self.complete_mean = (complete.origin - centre) + complete.offset
-        condense = partial(_condensed, centre=centre)
+    Estimates are of the rows less `centre`: the mean if it is known, or else each column's own.
+    """
+
+    def __init__(self, table: Table, complete: Moments, known_mean: Floats | None) -> None:
+        self.table, self.known_mean = table, known_mean
+        self.columns = ColumnMoments.of(table).about(known_mean)
+        self.centre, self.std = self.columns.mean, np.sqrt(self.columns.variance)
+        self.rarest_share = self.columns.weight.min() / self.columns.weight.max()
+        self.complete = complete.about(known_mean)
+        centred = replace(self.complete, origin=self.complete.origin - self.centre)
+        self.complete_mean = centred.mean
+
+        condense = partial(_condensed, centre=self.centre)
         gappy = table.in_blocks_of(_CONDENSED_CELLS).derive(condense, table.columns)
         self._gappy = gappy.in_blocks_of(max(_STEP_CELLS, 10 * table.dim**2))
-        zeros, votes = self._gappy.reduce(partial(_surveyed, columns=table.columns), _added)
-        self._share_large_blocks = votes > 0
-        # The sums of all rows, with zeros in their gaps.
-        moments = zeros + replace(complete, origin=complete.origin - centre)
-        self.weight = moments.weight
-        self._mean, self._products = moments.mean, moments.about(np.zeros(table.dim)).cov()
+        zeroed, sharing = self._gappy.reduce(partial(_surveyed, columns=table.columns), _added)
+        self._share_large_blocks = 2 * sharing > zeroed.count
+        # The averages of all rows and of their products, with zeros in the gaps.
+        zeroed += centred
+        self.weight = zeroed.weight
+        self._mean, self._products = zeroed.mean, zeroed.about(np.zeros(table.dim)).cov()
 
     @cached_property
     def complete_form(self) -> Dense:
@@ -67,6 +78,7 @@ class GappyRows:
         return self._by_precision(estimate, precision)
 
     def _by_precision(self, estimate: Estimate, precision: Floats) -> Expectation:
+        """The quick way, in which a row costs time only for its gaps."""
         from covary.kernels.gaps import sum_fills
 
         form, mean = estimate.form, estimate.mean
@@ -102,8 +114,8 @@ class GappyRows:
             white = form.whiten(np.vstack([self.complete_mean - mean, self.complete_form.root().T]))
             shift, products = shift + weight * white[0], products + weight * white.T @ white
             logdet += weight * form.logdet
-        averages = (total / self.weight for total in (shift, products, hidden, logdet))
-        return Expectation(*averages, condition=_root_condition(estimate))
+        averages = [total / self.weight for total in (shift, products, hidden, logdet)]
+        return Expectation._make([*averages, _root_condition(estimate)])
 
 
 def _root_condition(estimate: Estimate) -> float:
@@ -119,10 +131,11 @@ def _added(first: tuple[Any, ...], second: tuple[Any, ...]) -> tuple[Any, ...]:
     return tuple(map(operator.add, first, second))
 
 
-def _surveyed(block: Block, columns: Any) -> tuple[Any, ...]:
+def _surveyed(block: Block, columns: Sequence[Name]) -> tuple[Any, ...]:
+    """The moments with zeros in the gaps, and the number of rows if they share large blocks."""
     rows = block.values
-    zeros = Moments.of_block(Block(zero_filled(rows), block.weights), columns)
-    return zeros, len(rows) if shares_large_blocks(rows) else -len(rows)
+    zeroed = Moments.of_block(Block(zero_filled(rows), block.weights), columns)
+    return zeroed, len(rows) if shares_large_blocks(rows) else 0
 
 
 def _condensed(block: Block, centre: Floats) -> tuple[Floats, Floats]:

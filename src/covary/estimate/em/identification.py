@@ -3,13 +3,14 @@
 import numpy as np
 
 from covary.errors import ConvergenceError, listed
-from covary.estimate.columns import ColumnMoments
 from covary.estimate.em.ascent import Ascent
 from covary.estimate.em.estimate import Estimate
+from covary.estimate.em.expectation import GappyRows
 from covary.estimate.em.step import Step
 from covary.estimate.em.support import Support, together
-from covary.tables import Block, Table
-from covary.typing import Floats, Ints
+from covary.estimate.roots import accurate_form
+from covary.tables import Block
+from covary.typing import Bools, Floats, Ints
 
 _REMEDY = "Leave one of them out, or fit with shrinkage= or ridge="
 # The size of a push, in standard deviations. The others are shares of the distance from the answer.
@@ -18,17 +19,41 @@ _RETURNED = 3e-3
 _STALLED = 1e-5
 
 
+def require_rows(support: Support) -> None:
+    """With no more rows than columns, only exact dependences could fix a fit. They would show in
+    the columns with the fewest gaps, as many as still have more complete rows than columns."""
+    table, columns, basis = support.rows.table, support.rows.columns, support.basis
+    if columns.count > len(basis):
+        return
+    fullest = basis[np.argsort(-columns.weight[basis], kind="stable")]
+
+    def complete_counts(block: Block) -> Ints:
+        return np.asarray(np.logical_and.accumulate(_seen(block)[:, fullest], axis=1).sum(axis=0))
+
+    width = np.count_nonzero(table.reduce(complete_counts) > np.arange(1, len(basis) + 1))
+    if not width or accurate_form(*together(table, fullest[:width])).rank == width:
+        raise ConvergenceError(
+            f"{columns.count} rows with gaps do not determine a fit of {len(basis)} varying "
+            "columns. Fit with shrinkage= or ridge=, or use fewer columns"
+        )
+
+
+def _seen(block: Block) -> Bools:
+    """Which cells have a value, in the rows that have a weight."""
+    seen = ~np.isnan(block.values)
+    return seen if block.weights is None else seen[block.weights > 0]
+
+
 def require_pairs(support: Support) -> None:
     """Name two columns that no row has together, unless an exact dependence might link them."""
 
     def pair_counts(block: Block) -> Floats:
-        seen = ~np.isnan(block.values)
-        seen = (seen if block.weights is None else seen[block.weights > 0]).astype(np.float32)
+        seen = _seen(block).astype(np.float32)
         return np.asarray(seen.T @ seen, dtype=np.float64)
 
     if support.levels:
         return
-    table, basis = support.table, support.basis
+    table, basis = support.rows.table, support.basis
     if len(apart := np.argwhere(table.reduce(pair_counts)[np.ix_(basis, basis)] == 0)):
         first, second = (table.columns[j] for j in basis[apart[0]])
         raise ConvergenceError(
@@ -73,20 +98,20 @@ def _most_changed(before: Estimate, after: Estimate) -> Ints:
     return before.basis[np.unique(np.argwhere(changes >= changes.max() / 3))]
 
 
-def overfits(table: Table, count: int, step: Step, suspects: list[Ints]) -> bool:
-    """Whether a near dependence rests on so few of `count` rows that it can fit them exactly."""
+def overfits(rows: GappyRows, step: Step, suspects: list[Ints]) -> bool:
+    """Whether a near dependence rests on so few rows that it can fit them exactly."""
     shares, _ = step.shown
-    if shares.min() * count > 2 * len(shares):
+    if shares.min() * rows.columns.count > 2 * len(shares):
         return False
-    return any(together(table, group)[1].count <= len(group) for group in suspects)
+    return any(together(rows.table, group)[1].count <= len(group) for group in suspects)
 
 
 def collapse(support: Support, estimate: Estimate) -> ConvergenceError:
     """EM ran towards a singular covariance, or crawled, without the rows to justify it."""
-    table = support.table
+    table = support.rows.table
     groups = support.suspects(estimate.form, min(3 / estimate.inflation**0.5, 0.999))
     columns = groups[0] if groups and estimate.inflation > 1e4 else support.basis
-    counts = ColumnMoments.of(table).weight[columns]
+    counts = support.rows.columns.weight[columns]
     names = listed(table.columns[j] for j in columns[np.argsort(counts, kind="stable")])
     return ConvergenceError(
         f"the likelihood has no maximum that the data can fix: only "

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.linalg import null_space
 
 from covary.estimate.em.estimate import Estimate
+from covary.estimate.em.expectation import GappyRows
 from covary.estimate.roots import accurate_form, data_resolution
 from covary.forms.dense import Dense
 from covary.forms.rank import triangular_root
@@ -27,33 +28,30 @@ _SAME_RELATION = 1e-3
 class Support:
     """The rows x with relations @ (x - centre) / std = levels, and with constants at the centre."""
 
-    table: Table
-    known_mean: Floats | None
-    centre: Floats
-    std: Floats
+    rows: GappyRows
     relations: tuple[Floats, ...] = ()
     levels: tuple[float, ...] = ()
 
     @cached_property
     def resolution(self) -> Floats:
-        stored = data_resolution(self.table.epsilon, self.centre, self.std)
-        return np.maximum(stored, FINEST_SPREAD * self.std)
+        stored = data_resolution(self.rows.table.epsilon, self.rows.centre, self.rows.std)
+        return np.maximum(stored, FINEST_SPREAD * self.rows.std)
 
     @cached_property
     def _shape(self) -> tuple[Ints, Floats, Floats]:
         """The basis, the (d, r) map from it to all columns, and a point of the flat less centre."""
-        varying = np.flatnonzero(self.std)
-        spanning, point = np.eye(len(self.std)), np.zeros(len(self.std))
+        std = self.rows.std
+        varying, spanning, point = np.flatnonzero(std), np.eye(len(std)), np.zeros(len(std))
         if not self.levels:
             return varying, spanning[:, varying], point
         relations = np.array(self.relations)[:, varying]
         root = spanning[:, varying] @ null_space(relations, rcond=_SAME_RELATION)
-        form = Dense.from_root(root * self.std[:, None], self.resolution)
+        form = Dense.from_root(root * std[:, None], self.resolution)
         dependent, sources, coefficients = form.constraints
         spanning[np.ix_(dependent, sources)] = coefficients
         point[varying] = np.linalg.lstsq(relations, np.array(self.levels), _SAME_RELATION)[0]
         basis = np.sort(form.basis)
-        return basis, spanning[:, basis], point * self.std
+        return basis, spanning[:, basis], point * std
 
     @property
     def basis(self) -> Ints:
@@ -69,7 +67,7 @@ class Support:
 
     def suspects(self, form: Dense, spread: float) -> list[Ints]:
         """Groups of basis columns that are dependent to within `spread` under this covariance."""
-        std = self.std[self.basis]
+        std = self.rows.std[self.basis]
         coarse = Dense.from_root(form.root()[self.basis], spread * std)
         return [self.basis[np.abs(weights) > spread] for weights in _relations(coarse, std)]
 
@@ -101,16 +99,17 @@ class Support:
         """The weights and level of each relation, in the rows that have all of these columns."""
         if len(columns) < 2:
             return
-        part, moments = together(self.table, columns)
+        part, moments = together(self.rows.table, columns)
         # Any few rows lie on some flat. That counts only if there are no other rows.
         if moments.count <= len(columns) and moments.incomplete:
             return
-        moments = moments.about(None if self.known_mean is None else self.known_mean[columns])
-        mean = ((moments.origin - self.centre[columns]) + moments.offset) / self.std[columns]
-        for own in _relations(accurate_form(part, moments), self.std[columns]):
-            weights = np.zeros(len(self.std))
+        centre, std = self.rows.centre[columns], self.rows.std[columns]
+        moments = moments.about(None if self.rows.known_mean is None else centre)
+        mean = ((moments.origin - centre) + moments.offset) / std
+        for own in _relations(accurate_form(part, moments), std):
+            weights = np.zeros(len(self.rows.std))
             weights[columns] = own / np.linalg.norm(own)
-            yield weights, weights[columns] @ mean
+            yield weights, float(weights[columns] @ mean)
 
 
 def together(table: Table, positions: Ints) -> tuple[Table, Moments]:

@@ -15,11 +15,10 @@ import numpy as np
 
 from covary.estimate.robust.ellipsoid import LEAST_VARIANCE, Ellipsoid
 from covary.forms.gaps import zero_filled
-from covary.threads import single_threaded_blas, thread_map
+from covary.threads import single_threaded_blas
 from covary.typing import Bools, Floats
 
 _SCOUTING_ROWS = 1_500
-_FEWEST_THREADED_CELLS = 40_000
 _MOST_ENUMERATED_ROWS, _MOST_SUBSETS = 25, 5_000
 _TRIAL_STEPS, _MOST_STEPS = 2, 30
 _MOST_ROUNDS, _SPLITS_A_ROUND = 5, 3
@@ -44,7 +43,7 @@ def concentrate(rows: Floats, size: int) -> Subset:
     count, dim = rows.shape
     few = count <= _MOST_ENUMERATED_ROWS and math.comb(count, size) <= _MOST_SUBSETS
     if few and not np.isnan(rows).any():
-        return _descend(rows, size, _best_of_all(rows, size), 0, None)
+        return _descend(rows, size, _best_of_all(rows, size), 0)
     scouts, most = rows, max(_SCOUTING_ROWS, 5 * dim)
     if count > most:
         scouts = rows[np.sort(np.random.default_rng(0).choice(count, most, replace=False))]
@@ -78,9 +77,7 @@ def _search(rows: Floats, size: int) -> Subset:
     """The best subset from six fixed starts, and then from splitting clusters off the best."""
 
     def best_from(starts: Iterable[Bools]) -> Subset:
-        each = thread_map if rows.size >= _FEWEST_THREADED_CELLS else map
-        tried = each(lambda start: _descend(rows, size, start, _TRIAL_STEPS, None), starts)
-        return reduce(_better, tried)
+        return reduce(_better, (_descend(rows, size, start, _TRIAL_STEPS) for start in starts))
 
     quarters = np.arange(len(rows)) * 4 // len(rows)
     starts = [quarters != left_out for left_out in range(5)]  # The fifth leaves nothing out.
@@ -113,7 +110,9 @@ def _settled(rows: Floats, size: int, subset: Subset) -> Subset:
     return _descend(rows, size, _nearest(subset.distances, size), _MOST_STEPS, subset.fit)
 
 
-def _descend(rows: Floats, size: int, trusted: Bools, steps: int, fit: Ellipsoid | None) -> Subset:
+def _descend(
+    rows: Floats, size: int, trusted: Bools, steps: int, fit: Ellipsoid | None = None
+) -> Subset:
     """Fit the trusted rows, and then take up to `steps` concentration steps."""
     chosen = rows.compress(trusted, axis=0)
     fit = _first_fit(chosen) if fit is None else fit.refitted(chosen)

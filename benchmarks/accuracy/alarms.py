@@ -99,6 +99,13 @@ def pump_rates(method: Callable[[pl.DataFrame], Checker]) -> tuple[float, float]
     return 2 * (alarm & faulty).sum() / (alarm.sum() + faulty.sum()), alarm[~faulty].mean()
 
 
+def unaided_pump_rates() -> tuple[float, float]:
+    """The shares of faulty and of normal rows in alarm, with no period given as normal."""
+    runs = [(covary.Monitor.fit(run, robust=True).check(run).alarm, f) for run, f in pump_runs()]
+    alarm, faulty = map(np.concatenate, zip(*runs, strict=True))
+    return alarm[faulty].mean(), alarm[~faulty].mean()
+
+
 def named_first(normal: pl.DataFrame, new: pl.DataFrame, trials: int = 260) -> dict[str, float]:
     """Bias each sensor in turn by 3 to 5 sd for 30 rows. A bias that gives no event is a miss."""
     fitted, rng = covary.Monitor.fit(normal), np.random.default_rng(0)
@@ -146,6 +153,8 @@ def main() -> None:
             f"| {method.__name__} | {false:.1%} / {detected:.1%} | {f1:.3f} / {pump_false:.1%} "
             f"| {np.mean(house):.1%} ({max(house):.1%}) | {np.mean(air):.1%} |"
         )
+    detected, false = unaided_pump_rates()
+    print(f"\nSKAB with robust=True: {detected:.1%} detected, {false:.1%} false")
     for title, shares in {
         "Biased sensor named first, TEP": named_first(plant("d00"), plant("d00_te")),
         "Biased sensor named first, House": named_first(*weeks[0]),

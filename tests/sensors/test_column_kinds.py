@@ -111,3 +111,10 @@ def test_slow_columns_learnt_from_few_rows_seldom_drift(rng):
     for values in np.split(slow_noise(rng, 2000, 40, memory=0.995)[1000:], 8, axis=1):
         drifting += len(set(found(Monitor.fit(values[:300]).check(values[300:]))))
     assert drifting < 40 / 4
+
+
+def test_a_rainy_season_is_no_long_fault(rng):
+    values = slow_noise(rng, 3000, 4)
+    chance = np.where(np.arange(3000) // 1000 == 1, 0.4, 0.02)
+    values[:, 0] = (rng.random(3000) < chance) * rng.exponential(size=3000)
+    assert Monitor.fit(values, robust=True).check(values).alarm.mean() < 0.02

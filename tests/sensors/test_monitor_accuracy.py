@@ -62,3 +62,9 @@ def test_the_planted_faults_are_found_and_nothing_else_is_serious(seed):
         assert any(matches(found, fault) for found in named or result.event_list), fault
     for found in *result.finding_list, *(e for e in result.event_list if e.severity > 1.5):
         assert any(matches(found, fault) for fault in faults), found
+
+
+def test_the_working_days_of_one_week_are_not_events():
+    week = simulate_building()[0][:1008]
+    events = covary.Monitor.fit(week, robust=True).check(week).event_list
+    assert [event.sensors for event in events if event.severity > 2] == [("room 3",)]

@@ -104,7 +104,7 @@ def thinned_cloud(points: Floats, share: float) -> Ints:
     x, y = points.T
     (whole,) = (np.isfinite(x) & np.isfinite(y)).nonzero()
     if share >= 1 or not len(whole):
-        return whole
+        return np.asarray(whole)
     count = int(np.ceil(share * len(whole)))
     even = whole[np.random.default_rng(0).choice(len(whole), count, replace=False)]
     reach = np.maximum(

@@ -97,7 +97,7 @@ def survey(table: Table, clock: Clock) -> Survey:
         return _Tally(
             np.bincount(period, minlength=periods),
             gaps.reshape(periods, table.dim),
-            np.count_nonzero(np.bincount(row) == table.dim),
+            int(np.count_nonzero(np.bincount(row) == table.dim)),
             np.fmin.reduce(columns, axis=1, initial=np.nan),
             np.fmax.reduce(columns, axis=1, initial=np.nan),
             [_picked(block, sampled)],

@@ -62,7 +62,8 @@ class Check:
     @cached_property
     def event_list(self) -> tuple[Event, ...]:
         """The events, in time order."""
-        events, ongoing = [], self.stream.alarms.ongoing
+        events: list[Event] = []
+        ongoing = self.stream.alarms.ongoing
         if alarms := self.stream.ended_alarms + ([ongoing] if ongoing else []):
             blames = blame(self.stream.model, [each.peak for each in alarms], self.limit)
             events += map(self._event, alarms, blames)

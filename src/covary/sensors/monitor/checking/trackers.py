@@ -43,13 +43,15 @@ class RunTracker:
         """The runs that ended; and for each row, 1 if a constant moved, NaN if it is empty, and
         otherwise 0. The readings of frozen sensors are made gaps, in place.
         """
-        values = rows.values
+        values, positions, times = rows
         most = 2 * values.shape[1] * (len(values) // SHORTEST_RUN + 1)
         moves, ended = np.empty(len(values)), np.empty((most, 2 + RUN_FIELDS), np.int64)
-        count = follow_columns(*rows, *self.bounds, self.runs, self.held, moves, ended)
+        count = follow_columns(
+            values, positions, times, *self.bounds, self.runs, self.held, moves, ended
+        )
         if count < 0:
             first = int(np.isinf(values).any(axis=1).argmax())
-            Block(values[first:], start=rows.positions[first]).require_finite(columns)
+            Block(values[first:], start=positions[first]).require_finite(columns)
         lines = ended[:count].tolist() if count else []
         return [Run(_RUN_KINDS[kind], j, Extent(*extent)) for kind, j, *extent in lines], moves
 

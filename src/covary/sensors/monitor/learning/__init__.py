@@ -21,9 +21,11 @@ from covary.typing import Bools, Floats, Ints
 def sample_of(values: Floats, times: Ints, robust: bool) -> Sample:
     """With `robust`, the columns are studied again once their long faults are hidden."""
     sample = Sample.of(values, times, robust)
-    if robust and (hidden := in_long_faults(sample)).any():
-        return Sample.of(np.where(hidden, np.nan, values), times, robust)
-    return sample
+    if not robust or not (hidden := in_long_faults(sample)).any():
+        return sample
+    again = Sample.of(np.where(hidden, np.nan, values), times, robust)
+    # Hidden readings are no silence of the sensor's.
+    return again._replace(bounds=again.bounds._replace(vanished_after=sample.bounds.vanished_after))
 
 
 def learn(sample: Sample, robust: bool) -> Model:
@@ -49,7 +51,9 @@ def learn(sample: Sample, robust: bool) -> Model:
         newest = trial.windows.cells[:, : features.dim]
         smoother = Smoother(*learn_bands(np.where(banded, newest, np.nan)), edge_score)
 
-    baseline = learn_baseline(sample, steady & trusted)
+    # Where most columns wander, an unusual level is no sign of a fault.
+    usual = trusted if features.differenced.mean() > 0.5 else steady & trusted
+    baseline = learn_baseline(sample, usual)
     return Model(
         sample.bounds,
         features,
@@ -58,7 +62,7 @@ def learn(sample: Sample, robust: bool) -> Model:
         smoother,
         Calibration(trial.scores(surprises, smoother)[present], bulk),
         baseline,
-        learn_drift_limits(sample, steady & trusted, baseline, robust),
+        learn_drift_limits(sample, usual, baseline, robust),
         exact_copies(sample, baseline),
     )
 

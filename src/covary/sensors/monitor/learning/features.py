@@ -89,17 +89,16 @@ def _switches(sample: Sample) -> tuple[Ints, Floats]:
     """For each varying column, an on/off column that it jumps with (or else itself), and by how
     much for each unit of that one. A flow is then no surprise while its pump runs.
     """
-    values, bounds, varying = sample.values, sample.bounds, sample.varying
+    values, varying, on_off = sample.values, sample.varying, sample.on_off
     switches, effects = np.arange(values.shape[1]), np.zeros(values.shape[1])
-    binary = sample.resting & ~((values > bounds.low) & (values < bounds.high)).any(axis=0)
-    others = np.setdiff1d(varying, np.flatnonzero(binary))
-    if not (binary.any() and len(others)):
+    others = np.setdiff1d(varying, np.flatnonzero(on_off))
+    if not (on_off.any() and len(others)):
         return switches[varying], effects[varying]
 
     changes = np.nan_to_num(np.diff(values, axis=0))
     usual = np.maximum(np.median(np.abs(changes[:, others]), axis=0), sample.noise[others])
     least_jump = _CLEAR_JUMP * usual
-    switchings = np.count_nonzero(changes, axis=0) * binary
+    switchings = np.count_nonzero(changes, axis=0) * on_off
     count = min((switchings >= _FEWEST_SWITCHINGS).sum(), _MOST_SWITCHES)
     for switch in np.argsort(-switchings)[:count]:
         at_switchings = changes[changes[:, switch] != 0]

@@ -1,8 +1,8 @@
 """Faults that fill too much of a table for a robust fit to leave them out.
 
 Such a fault is known by its shape in time: a sensor leaves a steady level along a ramp, or steps
-away from it for one long spell. Its readings from then on are hidden from the learning, so that it
-is learnt as it otherwise is, and the fault is found like any other.
+away from it for one long spell. Those readings are hidden from the learning, so that the sensor is
+learnt as it otherwise is, and the fault is found like any other.
 """
 
 import numpy as np
@@ -32,7 +32,8 @@ _EDGE = 3  # The stretches that a step may take.
 def in_long_faults(sample: Sample) -> Bools:
     """Which of the sample's cells to hide."""
     hidden = np.zeros(sample.values.shape, bool)
-    columns = sample.varying[~sample.counters[sample.varying]]
+    mostly_silent = np.isnan(sample.values).mean(axis=0) > 0.5
+    columns = sample.varying[~(sample.counters | sample.on_off | mostly_silent)[sample.varying]]
     if len(sample.values) < _FEWEST_ROWS or len(columns) < 2:
         return hidden
     levels, residuals = _levels_and_residuals(sample.values[:, columns])
@@ -113,16 +114,11 @@ def _steps(rows: Floats) -> tuple[Bools, Floats]:
     abrupt end, or the column does not otherwise vary.
     """
     series = _stretches(rows).mean(axis=1)
-    count, turns = len(series), np.arange(len(series))[:, None]
-    starts, stops = np.triu_indices(count + 1, int(_SHORTEST_SPELL * count))
-    starts, stops = (ends[stops - starts < _LONGEST_SPELL * count] for ends in (starts, stops))
-    sums = np.pad(np.cumsum(series - series.mean(axis=0), axis=0), ((1, 0), (0, 0)))
-    lengths = (stops - starts)[:, None]
-    best = ((sums[stops] - sums[starts]) ** 2 / (lengths * (count - lengths))).argmax(axis=0)
-    inside = (starts[best] <= turns) & (turns < stops[best])
-    spells = (starts[best] - 1 <= turns) & (turns <= stops[best])
-
-    steps = np.abs(series.mean(axis=0, where=inside) - series.mean(axis=0, where=~spells))
+    inside, spells = _best_spells(series)
+    # Medians, so that neither a spike nor a rainy season is taken for a step.
+    medians = np.median(_stretches(rows), axis=1)
+    during, otherwise = (np.ma.median(np.ma.array(medians, mask=m), 0) for m in (~inside, spells))
+    steps = np.abs(np.asarray(during - otherwise))
     scatters = series.std(axis=0, where=~spells)
     changes = np.abs(series[_EDGE:] - series[:-_EDGE])
     outside = ~spells[_EDGE:] & ~spells[:-_EDGE]
@@ -130,5 +126,17 @@ def _steps(rows: Floats) -> tuple[Bools, Floats]:
     abrupt = leaps > _ABRUPT * np.sqrt(np.mean(changes**2, axis=0, where=outside))
     varies = scatters > 1e-6 * steps
     clearness = np.divide(steps, scatters, out=np.zeros_like(steps), where=abrupt & varies)
-    stretch_of_row = np.minimum(np.arange(len(rows)) // (len(rows) // _STRETCHES), count - 1)
+    stretch_of_row = np.minimum(np.arange(len(rows)) // (len(rows) // _STRETCHES), len(series) - 1)
     return spells[stretch_of_row], clearness
+
+
+def _best_spells(series: Floats) -> tuple[Bools, Bools]:
+    """For each column, the spell that a level of its own fits best; and that, widened by one."""
+    count, turns = len(series), np.arange(len(series))[:, None]
+    starts, stops = np.triu_indices(count + 1, int(_SHORTEST_SPELL * count))
+    starts, stops = (ends[stops - starts < _LONGEST_SPELL * count] for ends in (starts, stops))
+    sums = np.pad(np.cumsum(series - series.mean(axis=0), axis=0), ((1, 0), (0, 0)))
+    lengths = (stops - starts)[:, None]
+    best = ((sums[stops] - sums[starts]) ** 2 / (lengths * (count - lengths))).argmax(axis=0)
+    start, stop = starts[best], stops[best]
+    return (start <= turns) & (turns < stop), (start - 1 <= turns) & (turns <= stop)

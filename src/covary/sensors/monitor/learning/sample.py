@@ -35,6 +35,12 @@ class Sample(NamedTuple):
     def varying(self) -> Ints:
         return np.flatnonzero(self.bounds.low < self.bounds.high)
 
+    @property
+    def on_off(self) -> Bools:
+        """Whether each column has only two values."""
+        between = (self.values > self.bounds.low) & (self.values < self.bounds.high)
+        return np.asarray(self.resting & ~between.any(axis=0))
+
     def spread(self, centred: Floats) -> Floats:
         """Each varying column's root mean square, with its noise; or a hundredth of its range if
         that comes to nothing.

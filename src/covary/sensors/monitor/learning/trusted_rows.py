@@ -15,7 +15,8 @@ from covary.typing import Bools, Floats
 
 _TRUSTED_SHARE = 0.75
 _SHORTEST_SPELL = 6
-_FEWEST_SPELLS = 6
+_FEWEST_SPELLS, _FEWEST_SHARED_SPELLS = 6, 3
+_FAR_LEVEL = 3  # Median absolute deviations, which is two standard ones.
 _STRETCHES = 60
 _SKEWED_SHARE = 1 / 3
 _SHORT_TAIL = 2  # A Gaussian's 5% point is 2.44 times as far from the median as its quartile.
@@ -98,12 +99,19 @@ def _recurring(rows: Floats, near: Bools) -> Bools:
     """The rows that the rest of the table makes ordinary, as it does working hours or smog.
 
     A fault belongs to one stretch of time, so it stays far from a fit that leaves out its block.
+    Spells that move most of the sensors, as the days of one week do, need not recur as often.
     """
     lengths = timeline.run_lengths(near)
     lasting = ~near & np.repeat(lengths >= _SHORTEST_SPELL, lengths)
-    if np.count_nonzero(lasting[1:] & ~lasting[:-1]) < _FEWEST_SPELLS:
+    spells = np.count_nonzero(lasting[1:] & ~lasting[:-1])
+    if spells < _FEWEST_SHARED_SPELLS or (spells < _FEWEST_SPELLS and not _shared(rows, lasting)):
         return near
     dim, counts = rows.shape[1], (~np.isnan(rows)).sum(axis=1)
     windows = Windows(rows, np.ones_like(counts), counts)
     scores = cross_validate(windows, near | lasting, np.zeros(dim), dim, cut_at=near)[1]
     return within_fence(scores, near | lasting, heavy=True)
+
+
+def _shared(rows: Floats, spells: Bools) -> bool:
+    """Whether most of the standardised columns are far out during the spells."""
+    return bool(np.mean(np.abs(rows[spells]) > _FAR_LEVEL) > 0.5)

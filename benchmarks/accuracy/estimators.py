@@ -35,7 +35,7 @@ def chains_with_gaps() -> None:
     for rows, dim, gaps in ((2000, 12, 0.1), (300, 30, 0.3), (500, 20, 0.5)):
         lags = np.abs(np.subtract.outer(range(dim), range(dim)))
         truth = covary.Gaussian(0, 0.6**lags)
-        table = truth.sample(rows, seed=0)
+        table = np.random.default_rng(0).normal(size=(rows, dim)) @ np.linalg.cholesky(truth.cov).T
         table[np.random.default_rng(1).random(table.shape) < gaps] = np.nan
         cells = []
         for source in (table, covary.fit(table, shrinkage=0.01)):

@@ -2,7 +2,8 @@
 
 The gaps are numbered row by row. Those more than `lags` rows apart are independent given the rest,
 so their precision matrix Q is a band, in which line i runs from the diagonal up to `end[i]`. The
-factor Q = L D L' stays inside that band, and so do the entries of Q^-1 that are needed.
+factor Q = L D L' stays inside that band, and so do the entries of Q^-1 that are needed. Each
+line ends in zeros, so that a loop over it may overrun by part of a vector.
 
 A new line is a weighted sum of the lines just before it. Those are kept in `ring`, a small array
 that has a line's entry j at `[line % len(ring), len(ring) + j - line]`, and room to overrun.
@@ -12,9 +13,10 @@ from typing import Any
 
 import numpy as np
 
+from covary.kernels import simd
 from covary.kernels.jit import inlined, kernel, signed
 from covary.kernels.jit import unsigned as u
-from covary.kernels.simd import LANES, load_four, multiply_add_four, splat, store_four
+from covary.kernels.simd import LANES, VECTOR_BYTES, load, multiply_add, splat, store
 from covary.typing import Bools, Floats, Ints
 
 _STRIDE = 4 * LANES
@@ -33,7 +35,7 @@ class Band:
         self.place, self.stencil, self.end = place, stencil, end
         self.start, self.fresh = np.empty_like(place), np.empty_like(place)
         size, widest = _lay_out(*self._layout, np.zeros(_SLOTS, np.int64))
-        self._entries = np.empty(size)
+        self._entries = np.zeros(size)
         lines = 1 << widest.bit_length()
         self._ring = np.zeros((lines, 2 * lines + 2 * _STRIDE + LANES))
 
@@ -44,7 +46,7 @@ class Band:
         of minus the log density in a cell is its stencil times the 2 lags + 1 rows around it, plus
         its offset.
         """
-        slope = np.zeros(len(self.place))
+        slope = np.zeros(len(self.place) + LANES)
         _factor(*self._layout, self._entries, self._ring, slope, cells, stencils, offsets, dim)
         padding = (stencils.shape[1] - dim) // 2
         _invert(*self._layout, self._entries, self._ring, slope, cells[padding:])
@@ -88,7 +90,7 @@ def _lay_out(
         seen[slot % _SLOTS] = head
         for i in range(head, stop):
             start[i], fresh[i] = start[i - back] if repeats else size, not repeats
-            size += 0 if repeats else end[i] - i
+            size += 0 if repeats else end[i] - i + LANES - 1
             widest = max(widest, end[i] - i)
         head = stop
     return size, widest
@@ -128,15 +130,14 @@ def _factor(
                 sums = zero, zero, zero, zero
                 for k in range(low, i):
                     sums = _added(sums, entries[u(start[u(k)] + i - k)], _address(ring, k, j))
-                store_four(_address(ring, i, j), sums)
-                store_four(_address(ring, i, j + _STRIDE), (zero, zero, zero, zero))
+                simd.store_four(_address(ring, i, j), sums)
+                simd.store_four(_address(ring, i, j + _STRIDE), (zero, zero, zero, zero))
             reciprocal = 1 / (stencils[own, u(shift + place[i])] - ring[line, u(middle)])
             entries[u(start[i])] = reciprocal
             for j in range(1, width):
                 entry = stencils[own, u(shift + place[u(i + j)])] - ring[line, u(middle + j)]
                 ring[line, u(middle + j)], entries[u(start[i] + j)] = entry, entry * reciprocal
-        for j in range(1, width):
-            slope[u(i + j)] -= entries[u(start[i] + j)] * total
+        _add_multiple(_at(slope, i + 1), _at(entries, start[i] + 1), -total, width - 1)
 
 
 @kernel
@@ -155,9 +156,7 @@ def _invert(
     mask, middle, zero = len(ring) - 1, len(ring), splat(0.0)
     for i in range(len(place) - 1, -1, -1):
         at, width = start[i], end[i] - i
-        step = slope[i] * entries[u(at)]
-        for j in range(1, width):
-            step -= entries[u(at + j)] * slope[u(i + j)]
+        step = slope[i] * entries[u(at)] - _dot(_at(slope, i + 1), _at(entries, at + 1), width - 1)
         slope[i] = step
         cells[u(place[i])] -= step
         if not fresh[i]:
@@ -166,7 +165,7 @@ def _invert(
             sums = zero, zero, zero, zero
             for k in range(i + 1, end[i]):
                 sums = _added(sums, entries[u(at + k - i)], _address(ring, k, j))
-            store_four(_address(ring, i, j), sums)
+            simd.store_four(_address(ring, i, j), sums)
         line, variance = u(i & mask), entries[u(at)]
         for j in range(1, width):
             entry = -ring[line, u(middle + j)]
@@ -197,14 +196,36 @@ def _sum_windows(
 
 
 @inlined
+def _at(array: Floats, index: int) -> int:
+    return signed(array.ctypes.data) + 8 * index
+
+
+@inlined
 def _address(ring: Floats, line: int, entry: int) -> int:
     lines, pitch = ring.shape
-    offset: int = (line & (lines - 1)) * pitch + lines + entry - line
-    return signed(ring.ctypes.data) + 8 * offset
+    return _at(ring, (line & (lines - 1)) * pitch + lines + entry - line)
+
+
+@inlined
+def _add_multiple(target: int, source: int, factor: float, count: int) -> None:
+    at = 0
+    while at < 8 * count:
+        store(target + at, multiply_add(splat(factor), load(source + at), load(target + at)))
+        at += VECTOR_BYTES
+
+
+@inlined
+def _dot(first: int, second: int, count: int) -> float:
+    """From the far end, since the near one has only just been stored."""
+    at, sums = (count - 1) // LANES * VECTOR_BYTES, splat(0.0)
+    while at >= 0:
+        sums = multiply_add(load(first + at), load(second + at), sums)
+        at -= VECTOR_BYTES
+    return float(simd.total(sums))
 
 
 @inlined
 def _added(sums: Any, weight: float, address: int) -> Any:
     """Four vectors of sums, plus a multiple of the entries from this address on."""
     factor = splat(weight)
-    return multiply_add_four((factor, factor, factor, factor), load_four(address), sums)
+    return simd.multiply_add_four((factor, factor, factor, factor), simd.load_four(address), sums)

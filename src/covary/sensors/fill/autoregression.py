@@ -7,8 +7,8 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.linalg.lapack import dtrtri
 
+from covary.forms.maps import LinearMap
 from covary.kernels.cells import Cells
-from covary.kernels.project import Projection
 from covary.sensors.fill.series import Series
 from covary.typing import Floats, Ints
 
@@ -99,7 +99,7 @@ class Autoregression:
         """For each row: the mean square of the noise in the readings around it."""
         known, reach = series.observed > 0, TURBULENT_ROWS if series.lags else 0
         counted = known & (series.depth == series.lags)
-        squares = Projection(self.whitener).squared_norms(Cells(series.windows), self.mean)
+        squares = LinearMap(self.whitener).squared_norms(Cells(series.windows), self.mean)
         ratio = CALM_CELLS + _moving_sum(squares * counted, reach)
         ratio /= CALM_CELLS + _moving_sum(series.observed * counted, reach)
         if series.lags and known.any():  # An outage is as rough as its two ends.

@@ -79,7 +79,7 @@ class Model:
 
     def guess(self, series: Series, clock: Ints) -> Guesses:
         completion = self.autoregression.complete(series)
-        usual = self.cycles_at(clock[series.row], series.column)
+        usual = self.cycles_at(clock[series.row], series.column) if self.cycles else 0
         mean = np.maximum(completion.mean + usual, self.design.floor[series.column])
         pull = (series.lines.value + usual - mean) * series.bridged(self.design.reach)
         return Guesses(
@@ -88,8 +88,8 @@ class Model:
             pull,
             series.column,
             outage=(series.observed == 0).astype(int)[series.row],
-            difficulty=_classes(np.log2(completion.difficulty)),
-            turbulence=_classes(np.log2(completion.turbulence) + CLASSES / 2),
+            difficulty=_doublings(completion.difficulty),
+            turbulence=_doublings(completion.turbulence * 2 ** (CLASSES // 2)),
         )
 
 
@@ -100,5 +100,6 @@ def _series(readings: Readings, cycles: list[Cycle], lags: int) -> Series:
     return Series(values, readings.breaks, lags)
 
 
-def _classes(doublings: Floats) -> Ints:
-    return doublings.clip(0, CLASSES - 1).astype(int)
+def _doublings(sizes: Floats) -> Ints:
+    """The class of each: 0 below 2, 1 from there to 4, and so on."""
+    return np.log2(sizes.clip(1, 2 ** (CLASSES - 1)), dtype=np.float32).astype(int)

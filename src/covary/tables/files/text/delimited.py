@@ -27,7 +27,7 @@ def parse_regular(chunk: bytes, layout: Layout, numeric: Collection[str]) -> pl.
     A column in `numeric` is Float64 if all its cells are plain numbers or gaps.
     """
     # Polars reads 1.046 as a fraction even when it is told that the decimal mark is a comma.
-    if layout.decimal == "." or not _has_thousands_point(chunk):
+    if layout.decimal == "." or b"." not in chunk or not _has_thousands_point(chunk):
         # Looking for a word slows the parser, so NA is tried only once it is known to be needed.
         for gap_word in dict.fromkeys([layout.gap_word, "NA"]):
             if (cells := _by_polars(chunk, layout, numeric, gap_word)) is not None:

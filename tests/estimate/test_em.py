@@ -193,6 +193,13 @@ def test_a_total_that_was_rounded_is_not_exact_with_gaps_either(rng):
     assert covary.fit(whole).kl(covary.fit(hide(whole, 0.1, rng))) < 0.02
 
 
+def test_a_rounded_total_that_few_rows_show_settles_quickly(rng, monkeypatch):
+    monkeypatch.setattr("covary.estimate.em.ascent.MAX_STEPS", 25)
+    whole = correlated(1000, 15, rng)
+    whole[:, 0] = whole[:, 1:].sum(axis=1)
+    assert covary.fit(hide(whole.round(5), 0.2, rng)).rank == 15
+
+
 def test_a_tiny_term_of_a_total_is_found(rng):
     whole = correlated(300, 4, rng)
     whole[:, 0] = whole[:, 1] + 1e-7 * whole[:, 2]

@@ -43,38 +43,20 @@ def condition_states(
     """
     (order, edges), (std, resolution) = groups, scales
     logdets, ranks, variances, hidden = results
-    rank, dim, zero = len(effects), len(std), signed(0)
+    rank, dim = len(effects), len(std)
     unknown, gain = np.empty(effects.shape), np.empty((1, rank + dim))
     rules, stack = np.empty((dim - rank, rank)), np.empty((min(rank, dim - rank), dim))
     revealing, sizes = np.empty(rank, np.int64), np.empty(2 * dim)
     for group in range(len(edges) - 1):
         rows, pattern = order[edges[group] : edges[group + 1]], cells[order[edges[group]]]
-        # The rows of `unknown` become a root of the state's covariance, given the basis cells.
-        count, logdet = signed(0), 0.0
-        for j in range(rank):
-            if np.isnan(pattern[j]):
-                _set_to_zero(unknown, count)
-                _add(unknown, count, 1.0, effects, j)
-                logdet -= 2 * np.log(std[j])
-                count += 1
-        logdet += _orthonormalise(unknown, count, rank, sizes)
-        for i in rows:
-            for a in range(count):
-                _add(states, i, -_dot(states, i, unknown, a, rank), unknown, a)
-
+        count, logdet = _fill_basis(states, rows, pattern, effects, std, unknown, sizes)
         # Each dependent cell that still has a spread reveals one more direction.
-        revealed = 0
+        revealed = signed(0)
         while revealed < count:
             column, variance = _least_known(unknown, count, pattern, resolution)
             if column < 0:
                 break
-            _set_to_zero(gain, zero)
-            for a in range(count):
-                _add(gain, zero, unknown[a, rank + column] / variance, unknown, a)
-            for i in rows:
-                _add(states, i, cells[i, column] - states[i, rank + column], gain, zero)
-            for a in range(count):
-                _add(unknown, a, -unknown[a, rank + column], gain, zero)
+            _reveal(states, rows, cells, column, variance, unknown, count, gain)
             logdet += np.log(variance * std[column] ** 2)
             revealing[revealed] = column
             revealed += 1
@@ -90,6 +72,57 @@ def condition_states(
             for i in rows[: len(variances)]:
                 for j in range(dim):
                     variances[i, j] += unknown[a, rank + j] ** 2 if np.isnan(pattern[j]) else 0.0
+
+
+@helper
+def _fill_basis(
+    states: Floats,
+    rows: Ints,
+    pattern: Floats,
+    effects: Floats,
+    std: Floats,
+    unknown: Floats,
+    sizes: Floats,
+) -> tuple[int, float]:
+    """Condition on the basis cells, by making the whitened values as short as the gaps allow.
+
+    Returns the number of those gaps, and what they add to the log determinant. So many rows of
+    `unknown` become a root of the covariance that the states still have.
+    """
+    rank, count, logdet = len(effects), signed(0), 0.0
+    for j in range(rank):
+        if np.isnan(pattern[j]):
+            _set_to_zero(unknown, count)
+            _add(unknown, count, 1.0, effects, j)
+            logdet -= 2 * np.log(std[j])
+            count += 1
+    logdet += _orthonormalise(unknown, count, rank, sizes)
+    for i in rows:
+        for a in range(count):
+            _add(states, i, -_dot(states, i, unknown, a, rank), unknown, a)
+    return count, logdet
+
+
+@helper
+def _reveal(
+    states: Floats,
+    rows: Ints,
+    cells: Floats,
+    column: int,
+    variance: float,
+    unknown: Floats,
+    count: int,
+    gain: Floats,
+) -> None:
+    """Condition on one dependent column, which has this variance so far."""
+    place, only = len(unknown) + column, signed(0)
+    _set_to_zero(gain, only)
+    for a in range(count):
+        _add(gain, only, unknown[a, place] / variance, unknown, a)
+    for i in rows:
+        _add(states, i, cells[i, column] - states[i, place], gain, only)
+    for a in range(count):
+        _add(unknown, a, -unknown[a, place], gain, only)
 
 
 @helper

@@ -13,6 +13,7 @@ from covary.typing import Floats, Ints
 
 
 def selected_inverse(upper: Any, first: Ints, second: Ints) -> Floats:
+    """The entries at (first[i], second[i]), for the sparse upper triangular (d, d) `upper`."""
     low, high = np.minimum(first, second), np.maximum(first, second)
     wanted = sparse.coo_array((np.ones(len(low)), (low, high)), upper.shape)
     seeds = sparse.csc_array(abs(upper) + wanted)

@@ -8,8 +8,8 @@ from covary.estimate.em.estimate import Estimate
 from covary.estimate.em.step import Step
 from covary.estimate.em.support import FINEST_SPREAD, Support
 
-# With so many complete rows for each column, their fit is a better start than the variances alone.
-_ROWS_FOR_A_START = 4
+# The complete rows' fit is the best start, unless they are so few that it is nearly flat by chance.
+_SPARE_ROWS = 4
 # The spread, in standard deviations, below which a direction is first tested for a dependence.
 _FIRST_SUSPICION = 0.03
 # Below this spread, a near dependence that rests on too few rows is a collapse.
@@ -25,7 +25,7 @@ def maximum_likelihood(ascent: Ascent) -> Step:
         support = support.narrowed(support.suspects(rows.complete_form, FINEST_SPREAD))
         rank = len(support.basis)
     assured = count > rank and rows.complete_form.rank >= rank
-    if assured and count > _ROWS_FOR_A_START * rank:
+    if assured and count >= rank + _SPARE_ROWS:
         start = support.estimate(rows.complete_mean, rows.complete_form.root())
     else:
         start = support.estimate(np.zeros(len(rows.std)), np.diag(rows.std))

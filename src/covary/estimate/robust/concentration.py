@@ -137,23 +137,9 @@ def _splits(rows: Floats, size: int, subset: Subset) -> list[Bools]:
     """Starts that cut off a cluster which the fit has swallowed.
 
     A sensor that is biased in a fifth of the rows stretches the fit until those rows look usual.
-    Along one direction they still stand apart, and there `size` rows fit in a short interval. The
-    directions tried are the columns, their residuals given the rest, and those of greatest
-    skewness and of extreme kurtosis.
+    Along one direction they still stand apart, and there `size` rows fit in a short interval.
     """
-    fit, dim = subset.fit, rows.shape[1]
-    white = fit.centred(rows) @ fit.whitener
-    core, distances = white[subset.trusted], subset.distances[subset.trusted]
-    _, kurtosis = np.linalg.eigh((core.T * distances) @ core)
-    shapely = np.vstack([distances @ core, kurtosis.T[[0, -1]]])
-    directions = np.vstack([fit.form.root(), fit.whitener, shapely])
-    lengths = np.linalg.norm(directions, axis=1, keepdims=True)
-    along = (directions / np.maximum(lengths, 1e-300)) @ white.T
-    if (gaps := np.isnan(rows)).any():
-        # Filled cells would crowd the middle of their own column's directions.
-        gaps = np.tile(gaps.T, (2, 1))
-        along[: 2 * dim][gaps] = np.random.default_rng(0).standard_normal(gaps.sum())
-
+    along = _projections(rows, subset)
     ordered = np.sort(along, axis=1)
     widths = ordered[:, size - 1 :] - ordered[:, : len(rows) - size + 1]
     firsts, narrowest = widths.argmin(axis=1), widths.min(axis=1)
@@ -161,6 +147,23 @@ def _splits(rows: Floats, size: int, subset: Subset) -> list[Bools]:
     chosen = np.argsort(narrowest, kind="stable")[:_SPLITS_A_ROUND]
     middles = ordered[chosen, firsts[chosen]] + widths[chosen, firsts[chosen]] / 2
     return [_nearest(offsets, size) for offsets in np.abs(along[chosen] - middles[:, None])]
+
+
+def _projections(rows: Floats, subset: Subset) -> Floats:
+    """(2 d + 3, n): where the whitened rows lie along each column, each column's residual given the
+    rest, the direction of greatest skewness, and the two of extreme kurtosis."""
+    fit, dim = subset.fit, rows.shape[1]
+    white = fit.centred(rows) @ fit.whitener
+    core, distances = white[subset.trusted], subset.distances[subset.trusted]
+    _, kurtosis = np.linalg.eigh((core.T * distances) @ core)
+    directions = np.vstack([fit.form.root(), fit.whitener, distances @ core, kurtosis.T[[0, -1]]])
+    lengths = np.linalg.norm(directions, axis=1, keepdims=True)
+    along: Floats = (directions / np.maximum(lengths, 1e-300)) @ white.T
+    if (gaps := np.isnan(rows)).any():
+        # Filled cells would crowd the middle of their own column's directions.
+        gaps = np.tile(gaps.T, (2, 1))
+        along[: 2 * dim][gaps] = np.random.default_rng(0).standard_normal(gaps.sum())
+    return along
 
 
 def _nearest(distances: Floats, size: int) -> Bools:

@@ -281,3 +281,11 @@ def test_one_shared_cause_makes_no_direct_links(rng):
     rows = rng.normal(size=(1_500, 1)) + rng.normal(size=(1_500, 60))
     rows[:, 7] += rows[:, 3]
     assert [(link["a"], link["b"]) for link in covary.report(rows).facts["links"]] == [(3, 7)]
+
+
+def test_scattered_alarms_question_the_normal_rows_but_one_long_fault_does_not(rng):
+    noisier, biased = rng.normal(size=(2, 3_000, 4))
+    noisier[1_000:] *= 1.4
+    biased[2_000:, 0] += 9
+    assert "season or mode" in str(covary.report(noisier, normal="1..1000"))
+    assert "season or mode" not in str(covary.report(biased, normal="1..1000"))

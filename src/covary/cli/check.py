@@ -91,12 +91,16 @@ def _show_json(result: "Check", monitor: "Monitor") -> None:
 
 
 def _show(result: "Check", monitor: "Monitor") -> None:
+    from covary.sensors.monitor import note_on_alarms
+
     rows, alarms = len(result.score), int(result.alarm.sum())
     output.say(
         f"{alarms:,} of {rows:,} rows in alarm ({alarms / max(rows, 1):.1%}; "
         f"{100 * monitor.false_alarm:.3g}% would be by chance). "
         f"Events: {len(result.event_list):,}. Findings: {len(result.finding_list):,}."
     )
+    if note := note_on_alarms(result, monitor.false_alarm):
+        output.say(note)
     if any(episode.start is None for episode in _news(result)):
         output.say("Rows count from 0.")
     events = _foremost(result.event_list, lambda event: event.severity, "most severe events")

@@ -32,7 +32,7 @@ def report(
         ),
     ] = None,
     false_alarm: Annotated[
-        float, typer.Option(metavar="SHARE", help="The share of normal rows that may alarm.")
+        float, typer.Option(metavar="RATE", help="The share of normal rows that may alarm.")
     ] = 0.01,
     title: Annotated[str | None, typer.Option(help="The page's heading.")] = None,
     as_json: output.AsJson = False,

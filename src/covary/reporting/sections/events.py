@@ -19,7 +19,7 @@ from covary.reporting.wording import (
     percent,
     sentences,
 )
-from covary.sensors.monitor import Event
+from covary.sensors.monitor import Event, note_on_alarms
 from covary.typing import Floats
 
 _MOST_READINGS = 9
@@ -71,7 +71,11 @@ def section(analysis: Analysis) -> Section:
         found.add(Folded.listing("events", len(events), _listing(analysis)))
     if len(events) > len(found.verdict) or not analysis.clear_events:
         found.verdict["All events"] = _tally(analysis)
-    found.verdict["Which is normal"] = _odd_opening(analysis)
+    found.verdict["Which is normal"] = (
+        note_on_alarms(analysis.result, analysis.monitor.false_alarm)
+        if analysis.normal
+        else _odd_opening(analysis)
+    )
     return found
 
 
@@ -88,7 +92,7 @@ def _all_quiet(analysis: Analysis) -> str:
 def _odd_opening(analysis: Analysis) -> str:
     """The majority was taken for normal. If the table opens otherwise, that may be mistaken."""
     clock = analysis.clock
-    for event in [] if analysis.normal else analysis.clear_events:
+    for event in analysis.clear_events:
         first, last = clock.span(event)
         if first < CLEAR_ROWS <= event.rows and _LONG_OPENING < last / analysis.table.rows < 0.5:
             return (

@@ -58,7 +58,8 @@ def section(analysis: Analysis) -> Section:
     links.add(_correlations(plain), plot.correlation(plain, cluster=True))
     if tested.dim < whole.dim:
         chosen = f"the {tested.dim} of {whole.dim:,} sensors that are most like another"
-        links.add(Caption(f"Direct links were sought among {chosen}."))
+        shown = plain.dim < whole.dim and f"The heat map has {plain.dim}."
+        links.add(Caption(sentences(f"Direct links were sought among {chosen}.", shown)))
     return links
 
 

@@ -60,5 +60,5 @@ def _method(analysis: Analysis) -> str:
         f"What is normal was learnt from {analysis.normal or robust}. In blocks of those rows that "
         f"were held out of the fit, {percent(monitor.measured_rate)} passed the limit (from "
         f"{percent(monitor.block_rates.min())} to {percent(monitor.block_rates.max())} by block)"
-        f"{'' if analysis.normal else ', faults included'}."
+        f"{'' if analysis.normal else ', some faults included'}."
     )

@@ -20,5 +20,6 @@ from covary.sensors.monitor.checking.check import Check
 from covary.sensors.monitor.checking.episodes import Episode, Event, Finding, in_words
 from covary.sensors.monitor.model.drift import SPAN
 from covary.sensors.monitor.monitor import Monitor
+from covary.sensors.monitor.notes import note_on_alarms
 
-__all__ = ["SPAN", "Check", "Episode", "Event", "Finding", "Monitor", "in_words"]
+__all__ = ["SPAN", "Check", "Episode", "Event", "Finding", "Monitor", "in_words", "note_on_alarms"]

@@ -1,10 +1,11 @@
-"""What a monitor decided by itself, in plain sentences."""
+"""What a monitor decided by itself, and what a check suggests, in plain sentences."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from covary.sensors.monitor.checking.check import Check
 from covary.sensors.monitor.checking.episodes import in_words
 from covary.sensors.monitor.learning.sample import Sample
 from covary.sensors.monitor.model import Model
@@ -12,6 +13,8 @@ from covary.sensors.monitor.model.features import MOST_LAGS
 from covary.typing import Name
 
 _MOST_COPY_NOTES = 5
+_FAR_TOO_MANY = 3  # Times the promised rate.
+_SCATTERED_EVENTS = 10
 
 
 def notes_on(model: Model, sample: Sample, columns: Sequence[Name], rows: int) -> tuple[str, ...]:
@@ -42,3 +45,15 @@ def notes_on(model: Model, sample: Sample, columns: Sequence[Name], rows: int) -
     for group in model.baseline.near_copies[:_MOST_COPY_NOTES]:
         note("Duplicates or nearly so, and blamed together", features.columns[group])
     return tuple(notes)
+
+
+def note_on_alarms(check: Check, false_alarm: float) -> str:
+    """A warning if alarms are far too many and scattered, as when the season has changed."""
+    lengths = [event.rows for event in check.event_list]
+    many = sum(lengths) > _FAR_TOO_MANY * false_alarm * len(check.score)
+    if not many or sum(lengths) < _SCATTERED_EVENTS * max(lengths):
+        return ""
+    return (
+        "Alarms are many and scattered. If these rows are sound, then the normal rows did not show "
+        "their season or mode: learn from a period that does."
+    )

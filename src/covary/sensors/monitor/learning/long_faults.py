@@ -15,18 +15,21 @@ from covary.sensors.monitor.model.gaps import residuals_given_rest
 from covary.typing import Bools, Floats
 
 _STRETCHES = 60
-_FEWEST_ROWS, _FEWEST_RAMP_ROWS = 4 * _STRETCHES, 20 * SPAN
+_FEWEST_ROWS = 4 * _STRETCHES
+
+_FEWEST_RAMP_ROWS = 20 * SPAN
 _ONSETS = np.linspace(0, 0.7, 15)
 _ALWAYS_KEPT = 0.2
-_SHORTEST_SPELL, _LONGEST_SPELL = 0.15, 0.5  # Shares of the rows.
 _CLEAR_RISE = 8  # Times the scatter about the ramp.
-# Of that scatter, over what the steps between stretches suggest. A random walk's is 2 or more.
+# Of that scatter, over what the changes between stretches suggest. A random walk's is 2 or more.
 _MOST_MEANDER = 1.4
 _LEAST_EXPLAINED = 0.25
+
+_SHORTEST_SPELL, _LONGEST_SPELL, _MOST_STEPPED_ROWS = 0.15, 0.5, 0.75  # Shares of the rows.
 _CLEAR_STEP = 5  # Times the scatter outside the spell.
 _LARGE_SHIFT = 2  # In standard deviations.
-_ABRUPT = 4.5  # Times the usual change over as long as an edge.
 _EDGE = 3  # The stretches that a step may take.
+_ABRUPT = 4.5  # Times the usual change over that many.
 
 
 def in_long_faults(sample: Sample) -> Bools:
@@ -38,7 +41,8 @@ def in_long_faults(sample: Sample) -> Bools:
         return hidden
     levels, residuals = _levels_and_residuals(sample.values[:, columns])
     faulty = _in_steps(levels, residuals)
-    if not faulty.any() and len(levels) >= _FEWEST_RAMP_ROWS:
+    # Where steps come at all times, as splits do in share prices, they are the table's nature.
+    if not 0 < faulty.any(axis=1).mean() <= _MOST_STEPPED_ROWS:
         faulty = _in_ramp(levels, residuals, sample.resting[columns])
     hidden[:, columns] = faulty
     enough_left = (~hidden & ~np.isnan(sample.values)).sum(axis=0) >= 2 * SPAN
@@ -64,6 +68,8 @@ def _stretches(rows: Floats, shortest: int = 1) -> Floats:
 def _in_ramp(levels: Floats, residuals: Floats, resting: Bools) -> Bools:
     """The cells in which the one sensor that most clearly ramps away from the others does so."""
     faulty = np.zeros(levels.shape, bool)
+    if len(levels) < _FEWEST_RAMP_ROWS:
+        return faulty
     levels, residuals = _stretches(levels, SPAN), _stretches(residuals, SPAN)
     onsets, rises = _ramps(np.median(residuals, axis=1))
     # Its own level must have moved, and from row to row it must go with the others.

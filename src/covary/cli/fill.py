@@ -1,5 +1,6 @@
 import sys
 from contextlib import redirect_stdout
+from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -55,17 +56,19 @@ def _beside(out: Path) -> Path:
 
 
 def _show(filled: "Filled", as_json: bool) -> None:
+    """The accuracy, with a line for each column that had gaps."""
     accuracy = filled.accuracy
-    header = list(figures := accuracy.by_column())
-    rows = [row for row in zip(*figures.values(), strict=True) if row[1]]
+    figures = accuracy.by_column()
+    rows = list(compress(zip(*figures.values(), strict=True), accuracy.gaps))
     if as_json:
         pooled = "error", "baseline", "baseline_error", "coverage", "uses_time"
         output.show_json(
             {"filled": accuracy.gaps.sum()}
             | {name: getattr(accuracy, name) for name in pooled}
-            | {"columns": [dict(zip(header, row, strict=True)) for row in rows]}
+            | {"columns": [dict(zip(figures, row, strict=True)) for row in rows]}
         )
         return
     output.say(f"{filled}\n")
     if rows:
-        output.show_table((*header[:3], "RMSE", f"RMSE of {accuracy.baseline}"), rows)
+        headings = "column", "gaps", "hidden", "RMSE", f"RMSE of {accuracy.baseline}"
+        output.show_table(headings, rows)

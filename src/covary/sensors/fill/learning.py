@@ -111,7 +111,7 @@ def _roughness_lost(series: Series, chosen: Bools) -> Floats:
     rise = series.values[lines.bottom, column] - series.values[lines.top, column]
     short = chosen[series.row] & (lines.span <= LINE_ROWS) & ~np.isnan(rise)
     terms = LOST_ROUGHNESS * rise[short] ** 2 / lines.span[short]
-    return np.bincount(column[short], terms, series.dim)
+    return np.bincount(column[short], terms, series.dim).astype(float)
 
 
 def _replace_long_lines(series: Series) -> None:

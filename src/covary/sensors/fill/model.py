@@ -102,4 +102,4 @@ def _series(readings: Readings, cycles: list[Cycle], lags: int) -> Series:
 
 def _doublings(sizes: Floats) -> Ints:
     """The class of each: 0 below 2, 1 from there to 4, and so on."""
-    return np.log2(sizes.clip(1, 2 ** (CLASSES - 1)), dtype=np.float32).astype(int)
+    return np.asarray(np.log2(sizes.clip(1, 2 ** (CLASSES - 1)), dtype=np.float32), np.int64)

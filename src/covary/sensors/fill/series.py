@@ -54,6 +54,7 @@ class Series:
         rows, dim = values.shape
         self.values, self.breaks, self.lags, self.dim = values, breaks, lags, dim
         self.cells = np.concatenate([np.zeros(lags * dim), values.ravel(), np.zeros(lags * dim)])
+        """Row by row, with `lags` rows of padding at each end. The next two are views of it."""
         self.filled = self.cells.reshape(-1, dim)[lags : lags + rows]
         self.windows = sliding_window_view(self.cells, (lags + 1) * dim)[: rows * dim : dim]
         self.unbroken = rows_since(breaks)
@@ -79,8 +80,9 @@ class Series:
         self.filled.reshape(-1)[self.place] = values
 
     def _band(self) -> Band:
-        """A gap's stencil goes by its column, its row's depth, and the rows that follow that."""
-        followers = np.minimum(rows_since(np.append(self.breaks[1:], True)[::-1])[::-1], self.lags)
+        """A gap's stencil goes by its column, its row's depth, and the rows that look back on it."""
+        is_last = np.append(self.breaks[1:], True)
+        followers = np.minimum(rows_since(is_last[::-1])[::-1], self.lags)
         kind = self.depth * (self.lags + 1) + followers
         end = self.first[np.arange(len(kind)) + followers + 1]
         return Band(self.place, kind[self.row] * self.dim + self.column, end[self.row])
@@ -104,5 +106,6 @@ class Series:
 
 
 def rows_since(breaks: Bools) -> Ints:
+    """For each row, how far back the latest break is: 0 at a break, and at the first row."""
     rows = np.arange(len(breaks))
     return rows - np.maximum.accumulate(rows * breaks)

@@ -80,7 +80,7 @@ class Series:
         self.filled.reshape(-1)[self.place] = values
 
     def _band(self) -> Band:
-        """A gap's stencil goes by its column, its row's depth, and the rows that look back on it."""
+        """A gap's stencil goes by its column, its row's depth and the rows that look back on it."""
         is_last = np.append(self.breaks[1:], True)
         followers = np.minimum(rows_since(is_last[::-1])[::-1], self.lags)
         kind = self.depth * (self.lags + 1) + followers

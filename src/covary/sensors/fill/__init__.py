@@ -17,6 +17,11 @@ from covary.typing import Bools, Data, FilePath, Floats, Ints
 
 __all__ = ["Accuracy", "Filled", "fill", "fill_accuracy"]
 
+STREAMED_CELLS = 1 << 17
+"""A block is copied several times as it is filled, so small ones keep the peak memory low."""
+NARROW = 64
+"""With more columns, so small a block would have too few rows to be worth a call for each group."""
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Filled(Displayed):
@@ -75,6 +80,8 @@ def fill(data: Data, *, out: FilePath | None = None, cells_out: FilePath | None 
     if cells is not None and order is not None:
         cells = FilledCells.gathered([cells._replace(row=order[cells.row])])
     cells_of, overlap = (filler, filler.overlap) if cells is None else (cells.within, (0, 0))
+    if cells is None and table.dim <= NARROW:
+        table = table.in_blocks_of(STREAMED_CELLS + 2 * sum(overlap) * table.dim)
 
     def rebuilt(field: str) -> Any:
         def painted(block: Block) -> Floats:

@@ -186,6 +186,15 @@ def test_a_row_of_sentinels_does_not_flatten_a_fit_with_many_gaps(count, dim, rn
     assert right.kl(g) < 0.2
 
 
+def test_a_far_row_whose_own_gap_stalls_the_fit_is_named(rng, monkeypatch):
+    monkeypatch.setattr("covary.estimate.em.ascent.MAX_STEPS", 20)
+    rows = hide(correlated(600, 5, rng), 0.15, rng)
+    rows[7] = [-9999, np.nan, -9999, -9999, -9999]
+    with pytest.raises(ConvergenceError, match=r"Row 7 .* column 0 .* robust=True"):
+        covary.fit(rows)
+    assert covary.fit(rows, robust=True).std.max() < 2
+
+
 def test_a_total_that_was_rounded_is_not_exact_with_gaps_either(rng):
     whole = correlated(1000, 6, rng)
     whole[:, 0] = whole[:, 1:].sum(axis=1)

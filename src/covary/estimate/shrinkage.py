@@ -8,7 +8,8 @@ import numpy as np
 
 from covary.errors import ConvergenceError, ParameterError
 from covary.estimate.columns import ColumnMoments
-from covary.estimate.summary import complete_moments, summarize
+from covary.estimate.em import expected_moments
+from covary.estimate.summary import complete_moments
 from covary.forms.diagonal import Diagonal
 from covary.forms.gaps import zero_filled
 from covary.forms.limits import require_dense
@@ -56,7 +57,7 @@ def choose_intensity(
     require_dense(source.dim)
     moments = complete_moments(source)
     if gaps := moments.incomplete > 0:
-        moments, rows = _shrunk_moments(source, standardize, mean)
+        moments, rows = _shrunk_moments(source, moments, standardize, mean)
     else:
         moments, rows = moments.about(mean), moments.weight
     if shrinkage == "oas":
@@ -72,11 +73,13 @@ def stable_moments(table: Table) -> Moments:
         return moments
     if moments.count + moments.incomplete > _FEWEST_ROWS_A_COLUMN * table.dim:
         with contextlib.suppress(ConvergenceError):
-            return summarize(table).moments
-    return _shrunk_moments(table, standardize=True, mean=None)[0]
+            return expected_moments(table, moments)[0]
+    return _shrunk_moments(table, moments, standardize=True, mean=None)[0]
 
 
-def _shrunk_moments(table: Table, standardize: bool, mean: Floats | None) -> tuple[Moments, float]:
+def _shrunk_moments(
+    table: Table, complete_rows: Moments, standardize: bool, mean: Floats | None
+) -> tuple[Moments, float]:
     """Moments by EM with OAS inside each step, which has an answer however few the rows are.
 
     Also returns about how many rows a pair of columns shares.
@@ -87,7 +90,7 @@ def _shrunk_moments(table: Table, standardize: bool, mean: Floats | None) -> tup
     def regularize(cov: Floats) -> Floats:
         return shrink(cov, _oas(cov, rows, standardize), standardize)
 
-    return summarize(table, regularize, mean).moments, rows
+    return expected_moments(table, complete_rows, regularize, mean)[0], rows
 
 
 class _Scaled:

@@ -13,6 +13,7 @@ from covary.estimate.em.estimate import Estimate
 from covary.estimate.roots import accurate_form
 from covary.forms.dense import Dense
 from covary.forms.gaps import fill_by_root, precision_for_gaps, shares_large_blocks, zero_filled
+from covary.forms.maps import squared_norms
 from covary.forms.patterns import by_gaps
 from covary.moments import Moments
 from covary.tables import Block, Table
@@ -45,6 +46,7 @@ class GappyRows:
     """A table's complete rows as moments, and the others grouped by their gaps.
 
     Estimates are of the rows less `centre`: the mean if it is known, or else each column's own.
+    `missed` says how much is lost with each column: the summed squares of the rows that lack it.
     """
 
     def __init__(self, table: Table, complete: Moments, known_mean: Floats | None) -> None:
@@ -59,7 +61,8 @@ class GappyRows:
         condense = partial(_condensed, centre=self.centre)
         gappy = table.in_blocks_of(_CONDENSED_CELLS).derive(condense, table.columns)
         self._gappy = gappy.in_blocks_of(max(_STEP_CELLS, 10 * table.dim**2))
-        zeroed, sharing = self._gappy.reduce(partial(_surveyed, columns=table.columns), _added)
+        survey = partial(_surveyed, columns=table.columns, std=self.std)
+        zeroed, sharing, self.missed = self._gappy.reduce(survey, _added)
         self._share_large_blocks = 2 * sharing > zeroed.count
         # The averages of all rows and of their products, with zeros in the gaps.
         zeroed += centred
@@ -131,11 +134,14 @@ def _added(first: tuple[Any, ...], second: tuple[Any, ...]) -> tuple[Any, ...]:
     return tuple(map(operator.add, first, second))
 
 
-def _surveyed(block: Block, columns: Sequence[Name]) -> tuple[Any, ...]:
-    """The moments with zeros in the gaps, and the number of rows if they share large blocks."""
-    rows = block.values
-    zeroed = Moments.of_block(Block(zero_filled(rows), block.weights), columns)
-    return zeroed, len(rows) if shares_large_blocks(rows) else 0
+def _surveyed(block: Block, columns: Sequence[Name], std: Floats) -> tuple[Any, ...]:
+    """The moments with zeros in the gaps, how many rows share large blocks, and `missed`."""
+    rows, weights = block.values, block.weights
+    assert weights is not None
+    zeroed = zero_filled(rows)
+    moments = Moments.of_block(Block(zeroed, weights), columns)
+    sizes = squared_norms(zeroed / np.where(std, std, 1.0)) * weights
+    return moments, len(rows) if shares_large_blocks(rows) else 0, sizes @ np.isnan(rows)
 
 
 def _condensed(block: Block, centre: Floats) -> tuple[Floats, Floats]:

@@ -18,9 +18,9 @@ from covary.typing import Floats
 def expected_moments(
     table: Table,
     complete_rows: Moments,
-    regularize: Regularizer | None,
-    mean: Floats | None,
-    tolerance: float,
+    regularize: Regularizer | None = None,
+    mean: Floats | None = None,
+    tolerance: float = 1e-7,
 ) -> tuple[Moments, Dense]:
     """The moments at EM's fixed point, and the covariance fitted from them.
 
@@ -37,6 +37,8 @@ def expected_moments(
         elif regularize is None:
             answer = maximum_likelihood(ascent).image()
             shift, cov, form = answer.mean, answer.form.cov(), answer.form
+            if form.rank == form.dim:  # Its root goes back into the order of the columns.
+                form = Dense.from_root(form.root())
         else:
             step = regularized_fit(ascent, Estimate.of(shift, Dense.from_cov(start)))
             assert step.added is not None

@@ -3,7 +3,7 @@
 import numpy as np
 
 from covary.errors import ConvergenceError, listed
-from covary.estimate.em.ascent import Ascent
+from covary.estimate.em.ascent import MAX_STEPS, Ascent
 from covary.estimate.em.estimate import Estimate
 from covary.estimate.em.expectation import GappyRows
 from covary.estimate.em.step import Step
@@ -76,10 +76,42 @@ def require_unique(ascent: Ascent, answer: Step) -> None:
             return
         if progress.left < _STALLED * away:
             break
-    names = listed(ascent.rows.table.columns[j] for j in _most_changed(home, reached))
+    names = listed(ascent.rows.table.columns[j] for j in np.sort(_most_changed(home, reached)))
     raise ConvergenceError(
         f"the data do not determine how columns {names} relate: "
         f"they do not vary enough in the rows that have them together. {_REMEDY}"
+        + _far_row(ascent.rows)
+    )
+
+
+def unsettled(rows: GappyRows) -> ConvergenceError:
+    """There is a maximum, but EM crawled towards it."""
+    return ConvergenceError(
+        f"the fit around the gaps did not settle in {MAX_STEPS:,} steps. Leave out the columns "
+        f"with the most gaps, or fit with shrinkage= or ridge={_far_row(rows)}"
+    )
+
+
+def _far_row(rows: GappyRows) -> str:
+    """A sentence on a row with gaps that holds nearly all of a column's variance, if there is one.
+
+    The fit follows such a row's fills wherever they go, so EM hardly moves them.
+    """
+    centre, scatter = rows.centre, np.where(rows.std, rows.columns.scatter, 1.0)
+
+    def far_cells(block: Block) -> list[tuple[int, int]]:
+        weights = np.isnan(block.values).any(axis=1) * (
+            1 if block.weights is None else block.weights
+        )
+        far = np.abs(block.values - centre) * np.sqrt(weights)[:, None] > np.sqrt(0.9 * scatter)
+        return [(block.start + row, column) for row, column in np.argwhere(far)[:1]]
+
+    if not (cells := rows.table.reduce(far_cells)):
+        return ""
+    row, column = cells[0]
+    return (
+        f". Row {row} has gaps, and a value of column {rows.table.columns[column]!r} far from all "
+        "others: make that NaN if it is a code, or fit with robust=True"
     )
 
 
@@ -116,5 +148,5 @@ def collapse(support: Support, estimate: Estimate) -> ConvergenceError:
     return ConvergenceError(
         f"the likelihood has no maximum that the data can fix: only "
         f"{together(table, columns)[1].count} rows have all {len(columns)} of the columns "
-        f"{names} (most gaps first). {_REMEDY}"
+        f"{names} (most gaps first). {_REMEDY}{_far_row(support.rows)}"
     )

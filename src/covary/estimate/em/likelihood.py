@@ -34,7 +34,7 @@ def maximum_likelihood(ascent: Ascent) -> Step:
     for progress in ascent.climb(start):
         if ascent.has_settled(progress):
             return progress.step
-    raise identification.collapse(support, progress.step.estimate)
+    raise identification.unsettled(rows)
 
 
 def _searched(ascent: Ascent, support: Support, start: Estimate) -> Step:

@@ -43,15 +43,21 @@ class Support:
         std = self.rows.std
         varying, spanning, point = np.flatnonzero(std), np.eye(len(std)), np.zeros(len(std))
         if not self.levels:
-            return varying, spanning[:, varying], point
+            basis = self._ordered(varying)
+            return basis, spanning[:, basis], point
         relations = np.array(self.relations)[:, varying]
         root = spanning[:, varying] @ null_space(relations, rcond=_SAME_RELATION)
         form = Dense.from_root(root * std[:, None], self.resolution)
         dependent, sources, coefficients = form.constraints
         spanning[np.ix_(dependent, sources)] = coefficients
         point[varying] = np.linalg.lstsq(relations, np.array(self.levels), _SAME_RELATION)[0]
-        basis = np.sort(form.basis)
+        basis = self._ordered(np.sort(form.basis))
         return basis, spanning[:, basis], point * std
+
+    def _ordered(self, columns: Ints) -> Ints:
+        """Those that are missed most come last. EM is slowest to learn their regressions on the
+        others, and in this order the root follows those in a straight line."""
+        return columns[np.argsort(self.rows.missed[columns], kind="stable")]
 
     @property
     def basis(self) -> Ints:
@@ -69,7 +75,9 @@ class Support:
         """Groups of basis columns that are dependent to within `spread` under this covariance."""
         std = self.rows.std[self.basis]
         coarse = Dense.from_root(form.root()[self.basis], spread * std)
-        return [self.basis[np.abs(weights) > spread] for weights in _relations(coarse, std)]
+        return [
+            np.sort(self.basis[np.abs(weights) > spread]) for weights in _relations(coarse, std)
+        ]
 
     def narrowed(self, suspects: list[Ints]) -> "Support":
         """With each exact dependence within the groups that holds in every row that can show it.

@@ -1,16 +1,13 @@
 """The worst events in full, each with the sensors to blame, and then a list."""
 
 from collections import Counter
-from typing import NamedTuple
 
 import numpy as np
 
 from covary.reporting.analysis import CLEAR_ROWS, CLEAR_SEVERITY, MOST_LISTED, Analysis
-from covary.reporting.evidence import comparison, first_mover, readings_at
-from covary.reporting.page import Caption, Card, Folded, Grid, Section
-from covary.reporting.survey import Survey
+from covary.reporting.page import Caption, Folded, Grid, Section
+from covary.reporting.story import blamed_readings, tell
 from covary.reporting.wording import (
-    capitalised,
     counted,
     joined,
     multiple,
@@ -19,22 +16,14 @@ from covary.reporting.wording import (
     percent,
     sentences,
 )
-from covary.sensors.monitor import Event, note_on_alarms
-from covary.typing import Floats
+from covary.sensors.monitor import note_on_alarms
 
-_MOST_READINGS = 9
 _LONG_OPENING = 0.1  # Of the rows.
 _KEY = (
     "Dotted lines are what the other sensors imply at each moment. A red mark joins the reading at "
     "the peak to the value expected there, which also allows for the rows just before. Where no "
     "sensor is to blame, they are medians."
 )
-
-
-class _Reading(NamedTuple):
-    sensor: str
-    observed: str
-    reference: str
 
 
 def section(analysis: Analysis) -> Section:
@@ -45,27 +34,18 @@ def section(analysis: Analysis) -> Section:
         found.add(found.verdict["Events"])
         return found
 
-    serial = analysis.monitor.serial
     found.add(
         f"An event is a run of rows over the limit. It stands out if it reaches {CLEAR_SEVERITY} "
         f"times the limit, or lasts {CLEAR_ROWS} rows. {_tally(analysis)}"
     )
-    for order, event in enumerate(featured):
-        peak = readings_at(analysis, event, event.peak_row)
-        account = _account(analysis.usual, event, peak)
-        shift = event in analysis.shifts and _shift(analysis, event, peak)
-        where = "At the peak" if event.rows > 1 else "Here"
-        onset = _onset(analysis, event)
-        text = sentences(onset, f"{where}, {account}.", _strength(event), shift)
-        evidence = comparison(analysis, event) if serial else _table(analysis.usual, event, peak)
-        found.add(Card(str(order + 1), _heading(event), _when(analysis, event), text, evidence))
-        if order == 0 or order == 1 < len(analysis.clear_events):
-            brief = _brief(analysis, event, account)
-            brief = sentences(
-                onset, f"At its peak, {brief}" if onset else capitalised(brief), shift
-            )
-            found.verdict["Next worst" if order else "Worst event"] = brief
-    if serial:
+    for rank, event in enumerate(featured, 1):
+        card, brief = tell(analysis, event, rank)
+        found.add(card)
+        if rank == 1:
+            found.verdict["Worst event"] = brief
+        elif rank == 2 <= len(analysis.clear_events):
+            found.verdict["Next worst"] = brief
+    if analysis.monitor.serial:
         found.add(Caption(_KEY))
     if len(events) > len(featured):
         found.add(Folded.listing("events", len(events), _listing(analysis)))
@@ -117,120 +97,11 @@ def _tally(analysis: Analysis) -> str:
     return sentences(f"{count}.", len(repeated) > 0 and f"Most often to blame: {joined(repeated)}.")
 
 
-def _heading(event: Event) -> str:
-    if not event.sensors:
-        return "No single sensor"
-    side = "high" if event.observed[0] > event.expected[0] else "low"
-    return f"{named(event.sensors[0])} read {side}"
-
-
-def _when(analysis: Analysis, event: Event) -> str:
-    clock = analysis.clock
-    first, last = clock.span(event)
-    period = clock.period(first, last)
-    return (
-        period if clock.step is None or first == last else f"{period}\n{clock.length(first, last)}"
-    )
-
-
-def _onset(analysis: Analysis, event: Event) -> str:
-    usual, clock = analysis.usual, analysis.clock
-    for column in first_mover(analysis, event):
-        reading = readings_at(analysis, event, event.start_row)[column]
-        return (
-            f"It began with {named(usual.columns[column])} ({clock.moment(clock.span(event)[0])}), "
-            f"which read {usual.reading(column, reading)} against a median of "
-            f"{usual.reading(column, usual.median[column])}."
-        )
-    return ""
-
-
-def _brief(analysis: Analysis, event: Event, account: str) -> str:
-    clock = analysis.clock
-    moment = clock.moment(clock.turn(event.peak_row))
-    first, last = clock.span(event)
-    lasting = f"; in alarm for {clock.length(first, last)}" if event.rows > 1 else ""
-    if first < clock.turn(event.peak_row):
-        lasting += f" from {clock.moment(first)}"
-    return f"{moment}: {account} ({multiple(event.severity)} times the limit{lasting})."
-
-
-def _shift(analysis: Analysis, event: Event, peak: Floats) -> str:
-    """The sensors whose levels moved together, the furthest at the peak first."""
-    findings = analysis.shifts[event]
-    moved = dict.fromkeys(each.sensors[0] for each in findings if each.kind == "drift")
-    furthest = (analysis.table.columns[column] for column in analysis.usual.furthest(peak))
-    ranked = dict.fromkeys(name for name in furthest if name in moved) | moved
-    text = (
-        f"The process shifted: {len(moved):,} sensors left their usual levels ({names(ranked, 5)})"
-    )
-    if freezes := [each for each in findings if each.kind == "frozen"]:
-        stopped = {name for freeze in freezes for name in freeze.sensors}
-        since = analysis.clock.moment(analysis.clock.span(freezes[0])[0])
-        text += f", and from {since} on, {len(stopped):,} stopped changing"
-    return f"{text}."
-
-
-def _account(survey: Survey, event: Event, peak: Floats) -> str:
-    """What the blamed sensor read; or if there is none, how the row as a whole looks."""
-    if event.sensors:
-        sensor, observed, expected = _blamed(survey, event)[0]
-        account = f"{sensor} read {observed} where {expected} was expected"
-        others = event.sensors[1:]
-        verb = "shares" if len(others) == 1 else "share"
-        return f"{account}, and {names(others, 3)} {verb} the blame" if others else account
-    high, low = (peak > survey.quantiles[-1]).sum(), (peak < survey.quantiles[0]).sum()
-    outside, read = max(high, low), np.isfinite(peak).sum()
-    account = "the readings did not fit together"
-    if outside >= max(2, read / 4):
-        many = f"all {read:,}" if outside == read else f"{outside:,} of {read:,}"
-        account = f"{many} sensors were unusually {'high' if high > low else 'low'} at once"
-    if furthest := _furthest(survey, peak):
-        sensor, observed, median = furthest[0]
-        account += f"; the furthest out was {sensor}, at {observed} against a median of {median}"
-    return account
-
-
-def _strength(event: Event) -> str:
-    reached = f"The score reached {multiple(event.severity)} times the limit"
-    if not event.sensors:
-        return f"{reached}."
-    who = "this sensor explains" if len(event.sensors) == 1 else "these sensors explain"
-    return f"{reached}, and {who} {event.share:.0%} of the excess."
-
-
-def _blamed(survey: Survey, event: Event) -> list[_Reading]:
-    readings = []
-    for name, observed, expected in zip(event.sensors, event.observed, event.expected, strict=True):
-        column, error = survey.columns.index(name), observed - expected
-        both = (survey.reading(column, value, error) for value in (observed, expected))
-        readings.append(_Reading(named(name), *both))
-    return readings[:_MOST_READINGS]
-
-
-def _furthest(survey: Survey, row: Floats) -> list[_Reading]:
-    return [
-        _Reading(
-            named(survey.columns[column]),
-            survey.reading(column, row[column]),
-            survey.reading(column, survey.median[column]),
-        )
-        for column in survey.furthest(row)[:_MOST_READINGS]
-    ]
-
-
-def _table(survey: Survey, event: Event, peak: Floats) -> Grid:
-    """The evidence where rows are independent, so that their neighbours show nothing."""
-    if event.sensors:
-        return Grid.of_numbers(("Sensor", "Observed", "Expected"), _blamed(survey, event))
-    return Grid.of_numbers(("Furthest from usual", "Observed", "Median"), _furthest(survey, peak))
-
-
 def _listing(analysis: Analysis) -> Grid:
     clock, rows = analysis.clock, []
     for rank, event in enumerate(analysis.events[:MOST_LISTED], 1):
         first, last = clock.span(event)
-        blamed = _blamed(analysis.usual, event)[:3]
+        blamed = blamed_readings(analysis.usual, event)[:3]
         rows.append(
             (
                 str(rank),

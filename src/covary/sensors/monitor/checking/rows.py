@@ -33,7 +33,7 @@ class Run(NamedTuple):
     """A stretch of one column. `value` is what it read, or for drift how far off it was at most."""
 
     kind: str
-    """"frozen", "vanished", "drift", or "moved" for a constant that did not stay so."""
+    """A finding's kind, or "moved" for a constant that did not stay so."""
     column: int
     extent: Extent
     value: float = 0.0

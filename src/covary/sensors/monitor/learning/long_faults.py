@@ -123,8 +123,8 @@ def _steps(rows: Floats) -> tuple[Bools, Floats]:
     inside, spells = _best_spells(series)
     # Medians, so that neither a spike nor a rainy season is taken for a step.
     medians = np.median(_stretches(rows), axis=1)
-    during, otherwise = (np.ma.median(np.ma.array(medians, mask=m), 0) for m in (~inside, spells))
-    steps = np.abs(np.asarray(during - otherwise))
+    during = np.nanmedian(np.where(inside, medians, np.nan), axis=0)
+    steps = np.abs(during - np.nanmedian(np.where(spells, np.nan, medians), axis=0))
     scatters = series.std(axis=0, where=~spells)
     changes = np.abs(series[_EDGE:] - series[:-_EDGE])
     outside = ~spells[_EDGE:] & ~spells[:-_EDGE]

@@ -58,6 +58,16 @@ def test_an_empty_row_changes_nothing(ddof):
     assert_allclose(g.cov * (4 - ddof) / 4, [[5.25, 2.625], [2.625, 2.1875]], rtol=1e-12)
 
 
+def test_gaps_that_hide_nothing_leave_a_wide_fit_as_it_is(rng):
+    whole = np.column_stack([correlated(8, 20, rng), np.full(8, 0.7)])
+    with_empty_row, with_gap_in_constant = np.vstack([whole, np.full(21, np.nan)]), whole.copy()
+    with_gap_in_constant[2, -1] = np.nan
+    for rows in (with_empty_row, with_gap_in_constant):
+        g = covary.fit(rows)
+        assert g.rank == 7
+        assert_allclose(g.cov, np.cov(whole.T, ddof=0), atol=1e-9)
+
+
 def test_schafers_cholesterol_estimates(data_dir):
     g = covary.fit(classic(data_dir, "cholesterol.txt"))
     assert_allclose(g.mean, [253.9286, 230.6429, 222.2371], rtol=2e-5)

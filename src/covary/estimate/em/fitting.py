@@ -1,5 +1,7 @@
 """From a table with gaps to its expected moments."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from covary.estimate.em.ascent import Ascent
@@ -29,6 +31,8 @@ def expected_moments(
     """
     with blas_for(table.dim):
         rows = GappyRows(table, complete_rows, mean)
+        if regularize is None and rows.columns.count == rows.complete.count:  # The rest are empty.
+            return replace(rows.complete, incomplete=0), rows.complete_form
         ascent = Ascent(rows, regularize, tolerance)
         shift, cov = np.zeros(table.dim), np.diag(rows.columns.variance)
         start = cov if regularize is None else regularize(cov.copy())

@@ -17,6 +17,8 @@ _REMEDY = "Leave one of them out, or fit with shrinkage= or ridge="
 _PUSH = 0.1
 _RETURNED = 3e-3
 _STALLED = 1e-5
+# A cell that holds this share of its column's variance is far from all others.
+_FAR_SHARE = 0.9
 
 
 def require_rows(support: Support) -> None:
@@ -30,7 +32,10 @@ def require_rows(support: Support) -> None:
     def complete_counts(block: Block) -> Ints:
         return np.asarray(np.logical_and.accumulate(_seen(block)[:, fullest], axis=1).sum(axis=0))
 
-    width = np.count_nonzero(table.reduce(complete_counts) > np.arange(1, len(basis) + 1))
+    counts = table.reduce(complete_counts)
+    if counts[-1] == columns.count:  # Only constant columns have gaps.
+        return
+    width = np.count_nonzero(counts > np.arange(1, len(basis) + 1))
     if not width or accurate_form(*together(table, fullest[:width])).rank == width:
         raise ConvergenceError(
             f"{columns.count} rows with gaps do not determine a fit of {len(basis)} varying "
@@ -100,10 +105,9 @@ def _far_row(rows: GappyRows) -> str:
     centre, scatter = rows.centre, np.where(rows.std, rows.columns.scatter, 1.0)
 
     def far_cells(block: Block) -> list[tuple[int, int]]:
-        weights = np.isnan(block.values).any(axis=1) * (
-            1 if block.weights is None else block.weights
-        )
-        far = np.abs(block.values - centre) * np.sqrt(weights)[:, None] > np.sqrt(0.9 * scatter)
+        roots = 1.0 if block.weights is None else np.sqrt(block.weights)[:, None]
+        far = np.abs(block.values - centre) * roots > np.sqrt(_FAR_SHARE * scatter)
+        far &= np.isnan(block.values).any(axis=1, keepdims=True)
         return [(block.start + row, column) for row, column in np.argwhere(far)[:1]]
 
     if not (cells := rows.table.reduce(far_cells)):

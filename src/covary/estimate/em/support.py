@@ -75,9 +75,8 @@ class Support:
         """Groups of basis columns that are dependent to within `spread` under this covariance."""
         std = self.rows.std[self.basis]
         coarse = Dense.from_root(form.root()[self.basis], spread * std)
-        return [
-            np.sort(self.basis[np.abs(weights) > spread]) for weights in _relations(coarse, std)
-        ]
+        involved = np.abs(_relations(coarse, std)) > spread
+        return [np.sort(self.basis[members]) for members in involved]
 
     def narrowed(self, suspects: list[Ints]) -> "Support":
         """With each exact dependence within the groups that holds in every row that can show it.

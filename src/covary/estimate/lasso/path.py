@@ -47,14 +47,8 @@ class Trial(NamedTuple):
     score: float
 
     def point(self, problem: Problem) -> PathPoint:
-        gaussian = problem.gaussian(self.solution)
-        return PathPoint(
-            self.penalty,
-            gaussian,
-            self.solution.precision.edge_count,
-            self.solution.gap,
-            self.score,
-        )
+        gaussian, edges = problem.gaussian(self.solution), self.solution.precision.edge_count
+        return PathPoint(self.penalty, gaussian, edges, self.solution.gap, self.score)
 
 
 class Source:
@@ -110,6 +104,7 @@ class Source:
                 return
 
     def around_gaps(self, penalty: float) -> tuple[Problem, Solution] | None:
+        """The lasso inside EM, if there are gaps and it settles."""
         if self._gappy is None or not penalty:
             return None
         return solve_around_gaps(self._gappy, penalty, self._standardize, self._tolerance)
@@ -119,9 +114,8 @@ class Source:
         if (solved := self.around_gaps(trial.penalty)) is None:
             return trial.point(self.problem)
         problem, solution = solved
-        return Trial(trial.penalty, solution, self.evidence.score(solution.precision)).point(
-            problem
-        )
+        score = self.evidence.score(solution.precision)
+        return Trial(trial.penalty, solution, score).point(problem)
 
     def _grid(self) -> list[float]:
         if self.evidence.rows < 3:

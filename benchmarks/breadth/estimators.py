@@ -8,7 +8,7 @@ import covary
 from benchmarks.breadth import LARGE, TINY, USUAL, WIDE, Case, survey
 
 SMALL, MEDIUM = (1_000, 20), (5_000, 100)
-# Past this many cells, the iterative peers take minutes.
+# Past this many cells, the iterative peers take many seconds.
 MOST_SLOW_PEER_CELLS = 20_000
 
 
@@ -17,18 +17,27 @@ def _cross_products(table):
     return {"bare X'X": lambda: whole.T @ whole}
 
 
+def _replace_cells(table, whole):
+    """The gaps stay."""
+    np.copyto(table, whole, where=~np.isnan(table))
+
+
 def _if_small(table, peers):
     return peers if table.size <= MOST_SLOW_PEER_CELLS else _cross_products(table)
 
 
 @survey("fit", (TINY, SMALL, (200_000, 3), USUAL, MEDIUM), gaps=(0.01, 0.1))
 @survey("fit", (TINY, (200_000, 3), (20_000, 10)), gaps=(0.5,))
-@survey("fit", ((5_000, 500),), gaps=(0.01,))
 def fit_around_gaps(table):
     return Case(covary.fit, _cross_products(table))
 
 
-@survey("fit, three outages", (TINY, USUAL, LARGE, (5_000, 300)))
+@survey("fit", ((5_000, 500),), gaps=(0.01,))
+def wide_fit_around_gaps(table):
+    return Case(lambda _: covary.fit(table), _cross_products(table), takes_table=False)
+
+
+@survey("fit, three outages", (USUAL, LARGE, (2_000, 150)))
 def fit_around_outages(table):
     """A third of the columns are missing for a tenth of the rows, three times."""
     rows, dim = table.shape
@@ -40,8 +49,7 @@ def fit_around_outages(table):
 @survey("fit, rank 5", ((400, 40),), gaps=(0.1,))
 def fit_of_low_rank(table):
     rng = np.random.default_rng(0)
-    table *= 0
-    table += rng.standard_normal((len(table), 5)) @ rng.standard_normal((5, table.shape[1]))
+    _replace_cells(table, rng.normal(size=(len(table), 5)) @ rng.normal(size=(5, table.shape[1])))
     return Case(covary.fit, _cross_products(table))
 
 
@@ -65,11 +73,10 @@ def _register_scoring(form, shapes):
     def prepare(table):
         model = _model(form, table.shape[1])
         whole = model.sample(len(table), seed=0)
-        table *= 0
-        table += whole
+        _replace_cells(table, whole)
         return model, {"bare, without gaps": lambda: model.logpdf(whole)}
 
-    @survey(f"logpdf, {form}", shapes, gaps=(0.01, 0.2))
+    @survey(f"logpdf, {form}", shapes, gaps=(0.02,))
     def logpdf(table):
         model, floor = prepare(table)
         return Case(model.logpdf, floor)
@@ -83,7 +90,7 @@ def _register_scoring(form, shapes):
 for _form in ("dense", "singular"):
     _register_scoring(_form, (TINY, USUAL, (500, 300)))
 for _form in ("diagonal", "low rank", "sparse"):
-    _register_scoring(_form, (TINY, USUAL, (500, 300), (100, 2_000)))
+    _register_scoring(_form, (USUAL, (50, 2_000)))
 
 
 @survey("fit, Ledoit-Wolf")
@@ -118,7 +125,7 @@ def robust_around_gaps(table):
 def lasso(table):
     standard = table / table.std(axis=0)
     peer = {"scikit-learn": lambda: GraphicalLasso(0.05).fit(standard)}
-    return Case(lambda data: covary.graphical_lasso(data, 0.05), peer)
+    return Case(lambda data: covary.graphical_lasso(data, 0.05), _if_small(table, peer))
 
 
 @survey("graphical_lasso, chosen penalty", (TINY, SMALL, USUAL, WIDE))

@@ -1,5 +1,6 @@
-"""Values as small tables, in a terminal and in a notebook."""
+"""Showing values to people: as small tables, in a terminal and in a notebook, and in words."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from html import escape
@@ -44,6 +45,16 @@ def html_table(caption: str, columns: Rows) -> str:
 def short_list(values: Any, most: int = 6) -> str:
     shown = ", ".join(f"{value:.4g}" for value in values[:most])
     return f"[{shown}{', ...' if len(values) > most else ''}]"
+
+
+def counted(count: int, noun: str) -> str:
+    """'1 row', '2,000 rows'"""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def natural_order(name: object) -> str:
+    """A key that puts "room 2" before "room 10"."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(name))
 
 
 def _cells(columns: Rows) -> list[list[str]]:

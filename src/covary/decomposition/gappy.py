@@ -9,7 +9,7 @@ from covary.decomposition import tall
 from covary.decomposition.choice import Choice, check_size
 from covary.decomposition.model import PCA
 from covary.decomposition.probabilistic import TOLERANCE, maximise
-from covary.decomposition.scaling import counted
+from covary.decomposition.scaling import weighed_rows
 from covary.errors import ConvergenceError
 from covary.estimate.columns import ColumnMoments
 from covary.estimate.em import expected_moments
@@ -97,7 +97,7 @@ def _filled(table: Table, complete: Callable[[Floats], Floats]) -> Table:
     """The table with `complete` applied to its rows. A wholly empty row has no weight."""
 
     def fill(block: Block) -> tuple[Floats, Floats]:
-        block, weights = counted(block)
+        block, weights = weighed_rows(block)
         return complete(block.values), weights * ~np.isnan(block.values).all(axis=1)
 
     return table.derive(fill, table.columns)

@@ -4,7 +4,7 @@ import numpy as np
 
 from covary.decomposition.choice import Choice
 from covary.decomposition.model import PCA
-from covary.decomposition.scaling import counted, divisor, scales
+from covary.decomposition.scaling import divisor, scales, weighed_rows
 from covary.estimate.columns import ColumnMoments
 from covary.tables import Block, Table
 from covary.typing import Floats
@@ -26,7 +26,7 @@ def fit(table: Table, components: float | None, standardize: bool) -> PCA | None
 
     def multiply(vectors: Floats) -> Floats:
         def product(block: Block) -> Floats:
-            block, weights = counted(block)
+            block, weights = weighed_rows(block)
             return scatter_product(block.cells, weights, mean, vectors / scale)
 
         image = table.reduce(product)

@@ -10,7 +10,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from covary.decomposition.model import PCA
-from covary.decomposition.scaling import counted, divisor, scales
+from covary.decomposition.scaling import divisor, scales, weighed_rows
 from covary.errors import ConvergenceError
 from covary.estimate.columns import ColumnMoments
 from covary.estimate.em import Anderson
@@ -114,7 +114,7 @@ def maximise(table: Table, spread: ColumnMoments, start: PCA, standardize: bool)
 
 def _expect(origin: Floats, scale: Floats, parameters: _Parameters, block: Block) -> _Sums:
     """The E-step: each row's z is Gaussian, given the cells that it has."""
-    block, weights = counted(block)
+    block, weights = weighed_rows(block)
     values = block.values - origin
     values /= scale
     gaps = np.isnan(values)

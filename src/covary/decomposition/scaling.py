@@ -7,7 +7,7 @@ from covary.tables import Block
 from covary.typing import Floats
 
 
-def counted(block: Block) -> tuple[Block, Floats]:
+def weighed_rows(block: Block) -> tuple[Block, Floats]:
     """A block and its weights, without the rows of zero weight, whose values must not matter."""
     weights = np.ones(block.cells.rows) if block.weights is None else block.weights
     if weights.all():

@@ -9,7 +9,7 @@ import numpy as np
 from covary.decomposition import spectrum
 from covary.decomposition.choice import Choice
 from covary.decomposition.model import PCA
-from covary.decomposition.scaling import counted, divisor, scales
+from covary.decomposition.scaling import divisor, scales, weighed_rows
 from covary.estimate.columns import ColumnMoments
 from covary.progress import track
 from covary.tables import Table
@@ -47,7 +47,9 @@ class _Rows:
     """
 
     def __init__(self, table: Table, standardize: bool) -> None:
-        blocks = [counted(block) for block in table.in_blocks_of(table.rows * table.dim).blocks()]
+        blocks = [
+            weighed_rows(block) for block in table.in_blocks_of(table.rows * table.dim).blocks()
+        ]
         weights = np.concatenate([weights for _, weights in blocks])
         self.freedom, self.roots = divisor(weights.sum()), np.sqrt(weights)
         self.scale = np.ones(table.dim)

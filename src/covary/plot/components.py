@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from plotly.graph_objects import Figure
 
+from covary.display import natural_order
 from covary.errors import ParameterError
 from covary.plot import style
 from covary.plot.style import Trace, figure, text
@@ -115,18 +115,13 @@ def _groups(tags: np.ndarray[Any, Any]) -> Iterable[tuple[str, Any, Trace]]:
         yield "", slice(None), {"color": tags.astype(np.float64), **scale}
         return
     largest = np.argsort(-counts, kind="stable")[:MOST_GROUPS].tolist()
-    largest.sort(key=lambda number: _natural_order(names[number]))
+    largest.sort(key=lambda number: natural_order(names[number]))
     if len(names) > MOST_GROUPS:
         yield "others", ~np.isin(group, largest), {"color": "#c4cad1"}
     for order, number in enumerate(largest):
         lap, color = divmod(order, len(style.PALETTE))
         look = {"color": style.PALETTE[color], "symbol": _SYMBOLS[lap]}
         yield text(names[number], 40), group == number, look
-
-
-def _natural_order(name: str) -> str:
-    """A key that puts "room 2" before "room 10"."""
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name)
 
 
 def loadings(pca: PCA, components: int = 3, most: int = 25) -> Figure:

@@ -4,8 +4,9 @@ from datetime import datetime, timedelta
 
 import numpy as np
 
+from covary.display import counted
 from covary.plot.places import Places
-from covary.reporting.wording import counted, duration
+from covary.reporting.wording import duration
 from covary.sensors.monitor import Episode, Event
 from covary.sensors.timeline import carried_forward, sampling_step, time_order
 from covary.tables import Table

@@ -7,12 +7,13 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from covary.display import counted
 from covary.errors import CovaryError, DataError
 from covary.plot.page import write_template
 from covary.reporting.analysis import Analysis, file_name
 from covary.reporting.page import Section
 from covary.reporting.sections import events, gaps, health, levels, links, patterns, score
-from covary.reporting.wording import counted, duration, joined, percent
+from covary.reporting.wording import duration, joined, percent
 from covary.sensors.monitor import Check, Monitor
 from covary.tables import as_table
 from covary.typing import Data, FilePath

@@ -38,10 +38,6 @@ def multiple(ratio: float) -> str:
     return "over a million" if ratio > 1e6 else f"{ratio:,.{1 if ratio < 9.95 else 0}f}"
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def named(column: Name) -> str:
     """A column's name in a sentence, where a bare position would read as a quantity."""
     return f"column {column}" if isinstance(column, int) else shortened(column, 100)

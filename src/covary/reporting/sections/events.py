@@ -4,11 +4,11 @@ from collections import Counter
 
 import numpy as np
 
+from covary.display import counted
 from covary.reporting.analysis import CLEAR_ROWS, CLEAR_SEVERITY, MOST_LISTED, Analysis
 from covary.reporting.page import Caption, Folded, Grid, Section
 from covary.reporting.story import blamed_readings, tell
 from covary.reporting.wording import (
-    counted,
     joined,
     multiple,
     named,

@@ -2,10 +2,11 @@
 
 from dataclasses import replace
 
+from covary.display import counted
 from covary.reporting.analysis import MOST_LISTED, Analysis, Fault, file_name
 from covary.reporting.evidence import comparison, readings_at
 from covary.reporting.page import Caption, Card, Folded, Grid, Section
-from covary.reporting.wording import counted, names, sentences
+from covary.reporting.wording import names, sentences
 from covary.sensors.monitor import Finding, in_words
 
 _VERBS = {"frozen": "froze", "drift": "drifted", "vanished": "went silent"}

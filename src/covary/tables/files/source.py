@@ -2,7 +2,6 @@
 
 import glob
 import io
-import re
 import shutil
 import sys
 import tempfile
@@ -14,6 +13,7 @@ from typing import IO
 
 import polars as pl
 
+from covary.display import natural_order
 from covary.errors import ColumnError, FileError, listed
 from covary.progress import track
 from covary.tables.files.binary import BinaryFile
@@ -77,7 +77,7 @@ def expand(pattern: FilePath) -> list[Path]:
     if not (files := [path for path in paths if path.is_file()]):
         remedy = "; for a folder, give a glob such as 'data/*.csv'" if path.is_dir() else ""
         raise FileError(f"there is no file at {pattern}{remedy}")
-    return sorted(files, key=lambda file: re.sub(r"\d+", lambda n: n[0].zfill(20), str(file)))
+    return sorted(files, key=natural_order)
 
 
 def name_of(path: FilePath) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from covary.display import counted
 from covary.errors import listed
 from covary.typing import Name
 
@@ -23,12 +24,12 @@ class ReadSummary:
     notes: tuple[str, ...]
 
     def __str__(self) -> str:
-        first = f"Read {self.name}: {_counted(self.rows, 'row')}, "
-        first += _counted(len(self.columns), "column")
+        first = f"Read {self.name}: {counted(self.rows, 'row')}, "
+        first += counted(len(self.columns), "column")
         if self.time_column is not None:
             first += f", time in {self.time_column!r}"
         share = self.gaps / max(self.rows * len(self.columns), 1)
-        first += f", {_counted(self.gaps, 'gap')} ({share:.1%})." if self.gaps else ", no gaps."
+        first += f", {counted(self.gaps, 'gap')} ({share:.1%})." if self.gaps else ", no gaps."
         remarks = []
         for code in sorted({code for codes in self.missing_codes.values() for code in codes}):
             names = [name for name, codes in self.missing_codes.items() if code in codes]
@@ -41,7 +42,3 @@ class ReadSummary:
         if reasons:
             remarks.append(f"Set aside {'; '.join(reasons)}.")
         return "\n".join(filter(None, [first, " ".join([*remarks, *self.notes])]))
-
-
-def _counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"

@@ -41,9 +41,9 @@ class Cycle(NamedTuple):
     period: Period
     profile: Floats
 
-    def at(self, clock: Ints, column: Ints | slice = np.s_[:]) -> Floats:
-        """In whole rows, or else in one column of each."""
-        return self.profile[self.period.ticks(clock) % self.period.phases, column]
+    def at(self, clock: Ints) -> Floats:
+        """(n, d), for the n times."""
+        return self.profile.take(self.period.ticks(clock) % self.period.phases, axis=0)
 
 
 def useful_periods(sample: Readings, step: int) -> list[Period]:
@@ -67,7 +67,7 @@ def learn_cycles(readings: Readings, periods: list[Period]) -> list[Cycle]:
         return []
     lines, (rows, dim) = Lines.through(readings.values), readings.values.shape
     changes = _interpolated(readings.values, lines)
-    changes[1:] -= changes[:-1]
+    changes[1:] = np.diff(changes, axis=0)
     changes[0] = changes[readings.breaks] = 0
     # Where a line crosses much of a cycle it flattens it, and the average shrinks by as much.
     flattened = lines.place[lines.span > periods[0].phases / 2] % dim
@@ -75,7 +75,8 @@ def learn_cycles(readings: Readings, periods: list[Period]) -> list[Cycle]:
     cycles = []
     for period in periods:
         usual = Cycle(period, _usual_changes(changes, readings.clock, period))
-        changes -= usual.at(readings.clock)
+        if period != periods[-1]:
+            changes -= usual.at(readings.clock)
         profile = usual.profile.cumsum(axis=0) / kept
         cycles.append(Cycle(period, profile - profile.mean(axis=0)))
     return cycles
@@ -88,10 +89,13 @@ def _usual_changes(changes: Floats, clock: Ints, period: Period) -> Floats:
     slot = period.ticks(clock) % (groups * phases)
     cell = slot[:, None] * dim + np.arange(dim)
     sums = np.bincount(cell.ravel(), changes.ravel(), groups * phases * dim).reshape(-1, dim)
-    means = sums / np.maximum(np.bincount(slot, minlength=len(sums)), 1)[:, None]
-    harmonics = np.fft.rfft(means.reshape(groups, phases, dim), axis=1)
-    mean, chance = harmonics.mean(axis=0), harmonics.var(axis=0, ddof=1) / groups
-    mean *= (1 - DOUBT * chance / np.maximum(np.abs(mean) ** 2, 1e-30)).clip(0)
+    sums /= np.maximum(np.bincount(slot, minlength=len(sums)), 1)[:, None]
+    harmonics = np.fft.rfft(sums.reshape(groups, phases, dim), axis=1)
+    mean = harmonics.mean(axis=0)
+    power = np.maximum(np.abs(mean) ** 2, 1e-30)
+    each_power = sum(np.einsum("gij,gij->ij", p, p) for p in (harmonics.real, harmonics.imag))
+    chance = (each_power / groups - power) / (groups - 1)  # The variance of the mean.
+    mean *= (1 - DOUBT * chance / power).clip(0, 1)
     mean[0] = 0  # A trend.
     return np.fft.irfft(mean, phases, axis=0)
 

@@ -99,13 +99,14 @@ class Group:
         design, lost = self.model.design, np.zeros(series.values.shape, bool)
         long = np.flatnonzero(series.lines.span > design.long_gap)
         lost.put(series.place[long], True)
+        usual = self.model.usual(clock)
         for plan in self.long_gaps:
             gaps = long[series.column[long] == plan.column]
             rows = series.row[gaps]
             value, half, share = plan.fill(
                 series.filled[rows], lost[rows], fills.position[gaps], design.reach
             )
-            value += self.model.cycles_at(clock[rows], fills.column[gaps])
+            value += usual[rows, plan.column]
             fills.value[gaps] += share * (value - fills.value[gaps])
             fills.half[gaps] += share * (half - fills.half[gaps])
 
@@ -116,7 +117,8 @@ def _learn_from_all(
     """The model, the sample as it has filled it, and what takes over in long gaps."""
     model, series = Model.learn(sample, design)
     guesses = model.guess(series, sample.clock)
-    ends = ends._replace(value=ends.value - model.cycles_at(ends.clock, ends.column))
+    usual = model.usual(ends.clock)[np.arange(len(ends.column)), ends.column]
+    ends = ends._replace(value=ends.value - usual)
     columns = np.unique(ends.column).tolist() if design.lags else []
     plans = (LongGaps.learn(series, sample.position, ends, column) for column in columns)
     return model, series, guesses, [plan for plan in plans if plan is not None]

@@ -73,13 +73,13 @@ class Model:
         """What the cycles leave of the readings."""
         return _series(readings, self.cycles, self.design.lags)
 
-    def cycles_at(self, clock: Ints, column: Ints) -> Floats:
-        """The sum of the cycles, in single cells."""
-        return sum((cycle.at(clock, column) for cycle in self.cycles), np.zeros(len(clock)))
+    def usual(self, clock: Ints) -> Floats:
+        """(n, d): the sum of the cycles at these times."""
+        return _usual(self.cycles, clock, len(self.design.floor))
 
     def guess(self, series: Series, clock: Ints) -> Guesses:
         completion = self.autoregression.complete(series)
-        usual = self.cycles_at(clock[series.row], series.column) if self.cycles else 0
+        usual = self.usual(clock).take(series.place) if self.cycles else 0
         mean = np.maximum(completion.mean + usual, self.design.floor[series.column])
         pull = (series.lines.value + usual - mean) * series.bridged(self.design.reach)
         return Guesses(
@@ -93,10 +93,17 @@ class Model:
         )
 
 
+def _usual(cycles: list[Cycle], clock: Ints, dim: int) -> Floats:
+    total = cycles[0].at(clock) if cycles else np.zeros((len(clock), dim))
+    for cycle in cycles[1:]:
+        total += cycle.at(clock)
+    return total
+
+
 def _series(readings: Readings, cycles: list[Cycle], lags: int) -> Series:
     values = readings.values
-    for cycle in cycles:
-        values = values - cycle.at(readings.clock)
+    if cycles:
+        values = values - _usual(cycles, readings.clock, readings.dim)
     return Series(values, readings.breaks, lags)
 
 

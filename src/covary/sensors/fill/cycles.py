@@ -89,8 +89,8 @@ def _usual_changes(changes: Floats, clock: Ints, period: Period) -> Floats:
     slot = period.ticks(clock) % (groups * phases)
     cell = slot[:, None] * dim + np.arange(dim)
     sums = np.bincount(cell.ravel(), changes.ravel(), groups * phases * dim).reshape(-1, dim)
-    sums /= np.maximum(np.bincount(slot, minlength=len(sums)), 1)[:, None]
-    harmonics = np.fft.rfft(sums.reshape(groups, phases, dim), axis=1)
+    means = sums / np.maximum(np.bincount(slot, minlength=len(sums)), 1)[:, None]
+    harmonics = np.fft.rfft(means.reshape(groups, phases, dim), axis=1)
     mean = harmonics.mean(axis=0)
     power = np.maximum(np.abs(mean) ** 2, 1e-30)
     each_power = sum(np.einsum("gij,gij->ij", p, p) for p in (harmonics.real, harmonics.imag))

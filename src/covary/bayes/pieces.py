@@ -3,9 +3,7 @@
 The pieces depend on the input's size alone, so the number of threads never changes an answer.
 """
 
-import operator
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 
@@ -39,8 +37,3 @@ def drawn_in_pieces(
         return draw(stream, min(size, n - start))
 
     return np.concatenate(list(thread_map(piece, range(0, n, size))))
-
-
-def added(first: Iterable[Any], second: Iterable[Any]) -> Any:
-    """The summaries of two pieces, added in pairs."""
-    return tuple(map(operator.add, first, second))

@@ -4,15 +4,15 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import chdtrc, ndtr, ndtri
+from scipy.special import chdtrc, ndtr
 
 from covary.errors import DataError, LimitError, ParameterError
 from covary.estimate.fit import fit
 from covary.estimate.summary import complete_moments
-from covary.forms.gaps import complete
 from covary.gaussian import Gaussian
+from covary.gaussian.imputing import with_drawn_fills
 from covary.moments import Moments
-from covary.tables import Block, Table, as_table
+from covary.tables import Block, Table, add_each, as_table
 from covary.typing import Data, Floats
 
 MAX_TENSOR_RANK = 256
@@ -50,7 +50,7 @@ def normality(data: Data, *, weights: Any = None) -> Normality:
         )
     gaussian, moments = fit(table), complete_moments(table)
     if moments.incomplete:
-        table = _with_drawn_fills(table, gaussian)
+        table = _without_gaps(table, gaussian)
         gaussian, moments = fit(table), complete_moments(table)
     n, rank = moments.weight, gaussian.rank
     if not rank or n <= max(rank + 1, 3):
@@ -79,18 +79,11 @@ def _kurtosis_p(kurtosis: float, n: float, rank: int) -> float:
     return 2 * float(ndtr(-abs(kurtosis - expected) / math.sqrt(variance)))
 
 
-def _with_drawn_fills(table: Table, gaussian: Gaussian) -> Table:
-    """A row's draws depend on its position alone, so it does not matter how the table is cut."""
-    form, mean = gaussian.form, gaussian.mean
-
+def _without_gaps(table: Table, gaussian: Gaussian) -> Table:
     def filled(block: Block) -> tuple[Floats, Floats]:
         gaps = np.isnan(block.values)
-        random = np.random.Generator(np.random.PCG64(0).advance(block.start * form.rank))
-        free = form.color(ndtri(random.uniform(1e-300, 1, (len(gaps), form.rank))))
-        # What the other cells leave unexplained in a free draw is distributed as a gap's error is.
-        expected = complete(form, mean, block.values - free).values
         weights = np.where(gaps.all(axis=1), 0.0, 1.0 if block.weights is None else block.weights)
-        return np.where(gaps, expected + free, block.values), weights
+        return with_drawn_fills(gaussian, 0, block), weights
 
     return table.derive(filled, table.columns)
 
@@ -112,7 +105,7 @@ def _higher_moments(table: Table, gaussian: Gaussian) -> tuple[float, float]:
         return white if by_pairs else _third_moments(np.asfortranarray(white)), fourth
 
     if not by_pairs:
-        tensor, fourth = table.reduce(sums, lambda a, b: (a[0] + b[0], a[1] + b[1]))
+        tensor, fourth = table.reduce(sums, add_each)
         return float(tensor @ tensor), fourth
     parts, fourths = zip(*table.map(sums), strict=True)
     white = np.concatenate(parts)

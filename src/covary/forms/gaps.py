@@ -1,5 +1,6 @@
 """Conditioning many rows at once, each on the cells that it has."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -75,6 +76,16 @@ def complete(form: Form, mean: Floats, rows: Floats, *, variances: bool = False)
     with blas_for(form.dim):
         logdet, observed = _fill(form, centred, spreads)
     return Completion(form, mean, rows, centred, logdet, observed, spreads)
+
+
+def filled_by_precision(rows: Floats, mean: Floats, precision: Floats) -> Floats:
+    """The rows less the mean, with expected values in the gaps, for a well-conditioned model."""
+    centred = np.subtract(rows, mean, order="C")
+    if math.isnan(centred.sum()):
+        from covary.kernels.gaps import fill_gaps
+
+        fill_gaps(centred, precision)
+    return centred
 
 
 def zero_filled(rows: Floats) -> Floats:

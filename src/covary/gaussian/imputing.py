@@ -8,7 +8,6 @@ import numpy as np
 from covary.errors import ParameterError
 from covary.forms.gaps import complete
 from covary.gaussian.arguments import generator, require_count
-from covary.gaussian.sampling import draws_from
 from covary.tables import Block, rows_for
 from covary.typing import Data, FilePath, Floats, Seed
 
@@ -30,7 +29,7 @@ def impute(
     if draws is not None:
         require_count(draws, "draws", 1)
         streams = generator(seed).integers(1 << 62, size=draws).tolist()
-        return [table.rebuild(partial(_drawn, gaussian, stream)) for stream in streams]
+        return [table.rebuild(partial(with_drawn_fills, gaussian, stream)) for stream in streams]
     filled = table.rebuild(partial(_expected, gaussian), out=out)
     return (filled, table.rebuild(partial(_errors, gaussian))) if return_std else filled
 
@@ -46,11 +45,14 @@ def _errors(gaussian: "Gaussian", block: Block) -> Floats:
     return np.sqrt(complete(gaussian.form, gaussian.mean, block.values, variances=True).variances)
 
 
-def _drawn(gaussian: "Gaussian", stream: int, block: Block) -> Floats:
-    """A draw from the model, less its own expected value given the same cells, is distributed as a
-    gap is about its expected value."""
-    form, zeros = gaussian.form, np.zeros(gaussian.dim)
-    free = draws_from(form, zeros, block.cells.rows, np.random.default_rng([stream, block.start]))
-    gaps = np.isnan(block.values)
-    error = free - complete(form, zeros, np.where(gaps, np.nan, free)).centred
-    return np.asarray(_expected(gaussian, block) + gaps * error)
+def with_drawn_fills(gaussian: "Gaussian", stream: int, block: Block) -> Floats:
+    """A row's draws depend on its position alone, so it does not matter how the table is cut."""
+    from scipy.special import ndtri
+
+    block.require_finite(gaussian.columns)
+    form, values = gaussian.form, block.values
+    random = np.random.Generator(np.random.PCG64(stream).advance(block.start * form.rank))
+    free = form.color(ndtri(random.uniform(1e-300, 1, (len(values), form.rank))))
+    # What the other cells leave unexplained in a free draw is distributed as a gap's error is.
+    expected = complete(form, gaussian.mean, values - free).values
+    return np.where(np.isnan(values), expected + free, values)

@@ -1,5 +1,6 @@
 """Putting the blocks' results together: in one array, or back into the batches of the input."""
 
+import operator
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -53,6 +54,11 @@ class Replacement:
         if self.changed is not None and not (whole or isinstance(batch, ArrayBatch)):
             values, names = values[:, self.changed], tuple(names[j] for j in self.changed)
         return batch.with_values(values, names, self.in_place, whole)
+
+
+def add_each(first: Iterable[Any], second: Iterable[Any]) -> Any:
+    """Merges two blocks' results that are tuples of sums."""
+    return tuple(map(operator.add, first, second))
 
 
 def paired(batches: Iterable[Batch], results: Iterator[Floats]) -> Iterator[tuple[Batch, Floats]]:

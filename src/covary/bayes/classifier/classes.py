@@ -10,12 +10,11 @@ import numpy as np
 
 from covary.bayes.columns import split_off
 from covary.bayes.labels import encode
-from covary.bayes.pieces import added
 from covary.errors import DataError
 from covary.estimate.columns import ColumnMoments
 from covary.forms.limits import require_dense
 from covary.moments import Moments, require_squarable
-from covary.tables import Block, Table
+from covary.tables import Block, Table, add_each
 from covary.threads import thread_map
 from covary.typing import Floats, Ints, Name
 
@@ -67,7 +66,7 @@ class Classes:
             totals = np.bincount(codes + 1, weights, count + 1)[1:].astype(float)
             return totals, ColumnMoments(weight, origin, offset, scatter, len(codes))
 
-        return self.table.reduce(tally_block, added)
+        return self.table.reduce(tally_block, add_each)
 
     def moments(self, columns: list[Name]) -> tuple[Moments, ...]:
         """For each class, the moments of its complete rows."""
@@ -79,7 +78,7 @@ class Classes:
 
         wanted = len(self.names) * max(_CELLS_PER_CLASS, 4 * len(columns) ** 2)
         cells = min(max(wanted, _BLOCK_CELLS), _MOST_BLOCK_CELLS)
-        return self.table.select(columns).in_blocks_of(cells).reduce(summarise, added)
+        return self.table.select(columns).in_blocks_of(cells).reduce(summarise, add_each)
 
     def rows_of(self, code: int) -> Table:
         """A copy of one class's rows."""

@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from covary.bayes.pieces import added
 from covary.bayes.regression.observations import Observations, is_wide, of_tall, of_wide
 from covary.bayes.regression.predictors import Filler, Predictors
 from covary.errors import ConvergenceError, DataError
@@ -14,7 +13,7 @@ from covary.forms.dense import Dense
 from covary.forms.limits import require_dense
 from covary.gaussian import Gaussian
 from covary.moments import Moments
-from covary.tables import Block, Table
+from covary.tables import Block, Table, add_each
 from covary.typing import Floats
 
 # Rows with gaps keep some weight even if the fit has less noise than this share of the target.
@@ -42,7 +41,7 @@ class _Gaps:
         return cls(int(counted.sum()) - count, count, own.sum(), own @ gaps[gappy, :-1])
 
     def __add__(self, other: "_Gaps") -> "_Gaps":
-        return _Gaps(*added(vars(self).values(), vars(other).values()))
+        return _Gaps(*add_each(vars(self).values(), vars(other).values()))
 
 
 def observe(table: Table) -> Observations:
@@ -70,7 +69,7 @@ def _survey(table: Table) -> tuple[Moments, _Gaps]:
         moments = Moments.of_block(block, table.columns)
         return moments, _Gaps.of(block) if moments.incomplete else _Gaps()
 
-    return table.reduce(survey, added)
+    return table.reduce(survey, add_each)
 
 
 def _around_gaps(table: Table, moments: Moments | None, gaps: _Gaps) -> tuple[Observations, str]:

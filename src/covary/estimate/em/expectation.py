@@ -1,6 +1,5 @@
 """EM's expectation step, over a table that is rearranged once so that each step costs little."""
 
-import operator
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
@@ -16,7 +15,7 @@ from covary.forms.gaps import fill_by_root, precision_for_gaps, shares_large_blo
 from covary.forms.maps import squared_norms
 from covary.forms.patterns import by_gaps
 from covary.moments import Moments
-from covary.tables import Block, Table
+from covary.tables import Block, Table, add_each
 from covary.typing import Floats, Name
 
 # The more rows a block has, the more of them share their gaps.
@@ -62,7 +61,7 @@ class GappyRows:
         gappy = table.in_blocks_of(_CONDENSED_CELLS).derive(condense, table.columns)
         self._gappy = gappy.in_blocks_of(max(_STEP_CELLS, 10 * table.dim**2))
         survey = partial(_surveyed, columns=table.columns, std=self.std)
-        zeroed, sharing, self.missed = self._gappy.reduce(survey, _added)
+        zeroed, sharing, self.missed = self._gappy.reduce(survey, add_each)
         self._share_large_blocks = 2 * sharing > zeroed.count
         # The averages of all rows and of their products, with zeros in the gaps.
         zeroed += centred
@@ -90,7 +89,7 @@ class GappyRows:
             assert block.weights is not None
             return sum_fills(block.values, block.weights, mean, precision)
 
-        cells, products, hidden, logdet = self._gappy.reduce(sums_of, _added)
+        cells, products, hidden, logdet = self._gappy.reduce(sums_of, add_each)
         shift = self._mean + cells / self.weight - mean
         across = mean[:, None] * (shift + mean / 2)
         about_mean = self._products + products / self.weight - across - across.T
@@ -112,7 +111,7 @@ class GappyRows:
             white, hidden, logdet, _ = fill_by_root(form, block.values - mean, weights=weights)
             return weights @ white, (white.T * weights) @ white, hidden, weights @ logdet
 
-        shift, products, hidden, logdet = self._gappy.reduce(sums_of, _added)
+        shift, products, hidden, logdet = self._gappy.reduce(sums_of, add_each)
         if weight := self.complete.weight:
             white = form.whiten(np.vstack([self.complete_mean - mean, self.complete_form.root().T]))
             shift, products = shift + weight * white[0], products + weight * white.T @ white
@@ -128,10 +127,6 @@ def _root_condition(estimate: Estimate) -> float:
     rule, source = np.nonzero(effects > estimate.resolution[dependent, None])
     through_weights = estimate.std[dependent[rule]] / effects[rule, source]
     return float(through_weights.max(initial=estimate.inflation**0.5))
-
-
-def _added(first: tuple[Any, ...], second: tuple[Any, ...]) -> tuple[Any, ...]:
-    return tuple(map(operator.add, first, second))
 
 
 def _surveyed(block: Block, columns: Sequence[Name], std: Floats) -> tuple[Any, ...]:

@@ -8,10 +8,10 @@ import numpy as np
 from scipy.linalg.lapack import dpotrf
 
 from covary.forms.dense import Dense
-from covary.forms.gaps import zero_filled
+from covary.forms.gaps import filled_by_precision, zero_filled
 from covary.forms.rank import Factor, invert_lower
 from covary.kernels.cells import Cells
-from covary.kernels.gaps import fill_gaps, sum_fills
+from covary.kernels.gaps import sum_fills
 from covary.typing import Floats
 
 LEAST_VARIANCE = 2e-9
@@ -64,10 +64,7 @@ class Ellipsoid:
 
     def centred(self, rows: Floats) -> Floats:
         """The rows less the mean, with expected values in their gaps."""
-        centred = np.subtract(rows, self.mean, order="C")
-        if math.isnan(centred.sum()):
-            fill_gaps(centred, self.form.precision())
-        return centred
+        return filled_by_precision(rows, self.mean, self.form.precision())
 
     def distances(self, rows: Floats) -> Floats:
         """Squared distances. A row with gaps gets that of an equally rare complete row."""

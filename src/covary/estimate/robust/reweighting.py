@@ -10,7 +10,7 @@ from covary.errors import DataError, ParameterError
 from covary.estimate.robust.concentration import concentrate
 from covary.estimate.robust.units import Units
 from covary.forms.limits import require_dense
-from covary.moments import Moments
+from covary.moments import Moments, require_rows
 from covary.tables import Block, Table
 from covary.typing import Floats
 
@@ -89,8 +89,7 @@ def _sample(table: Table) -> Floats:
 
     starts, weights, counts, whole = zip(*table.reduce(totals), strict=True)
     edges = np.cumsum([0, *weights])
-    if not edges[-1]:
-        raise DataError("the table is empty: it has no row with a value and a positive weight")
+    require_rows(edges[-1])
     count = int(min(edges[-1] if all(whole) else sum(counts), max(_SAMPLE_ROWS, 10 * table.dim)))
     # A random place in each stretch keeps the sample from locking on to a daily cycle.
     places = np.arange(count) + np.random.default_rng(0).uniform(1e-6, 1 - 1e-6, count)

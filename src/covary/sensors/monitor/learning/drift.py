@@ -10,7 +10,7 @@ from covary.sensors.monitor.learning.sample import Sample
 from covary.sensors.monitor.model.baseline import Baseline
 from covary.sensors.monitor.model.calibration import BLOCKS
 from covary.sensors.monitor.model.drift import SPAN, DriftLimits, span_medians
-from covary.sensors.monitor.model.gaps import residuals_given_rest
+from covary.sensors.monitor.model.residuals import residuals_given_rest
 from covary.typing import Bools, Floats, Ints
 
 _LEAST_LIMIT = 2.5

@@ -11,7 +11,7 @@ from covary.estimate.robust import Units
 from covary.sensors.monitor.learning.held_out import fit_rows, shrinkage_for, thinned
 from covary.sensors.monitor.learning.sample import Sample
 from covary.sensors.monitor.model.drift import SPAN
-from covary.sensors.monitor.model.gaps import residuals_given_rest
+from covary.sensors.monitor.model.residuals import residuals_given_rest
 from covary.typing import Bools, Floats
 
 _STRETCHES = 60

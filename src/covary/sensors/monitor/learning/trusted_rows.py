@@ -10,7 +10,7 @@ from covary.sensors.monitor.learning.sample import Sample
 from covary.sensors.monitor.model.calibration import USUAL_RATE, Bulk
 from covary.sensors.monitor.model.drift import SPAN
 from covary.sensors.monitor.model.features import Windows
-from covary.sensors.monitor.model.gaps import residuals_given_rest
+from covary.sensors.monitor.model.residuals import residuals_given_rest
 from covary.typing import Bools, Floats
 
 _TRUSTED_SHARE = 0.75

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from covary.sensors.monitor.model.gaps import filled
+from covary.forms.gaps import filled_by_precision
 from covary.typing import Bools, Floats, Ints
 
 FEWEST_ROWS_FOR_COPIES = 25
@@ -50,7 +50,10 @@ class Baseline:
     def expected(self, values: Floats) -> Floats:
         """The varying columns in their own units, with expected values in the gaps."""
         mean, precision = self.mean_and_precision
-        return self.centre + (filled(self.standardise(values), mean, precision) + mean) * self.scale
+        return (
+            self.centre
+            + (filled_by_precision(self.standardise(values), mean, precision) + mean) * self.scale
+        )
 
     @cached_property
     def near_copies(self) -> list[Ints]:

@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from covary.forms.gaps import filled_by_precision
 from covary.kernels.windows import weigh_windows
 from covary.sensors.monitor.model.features import Windows
-from covary.sensors.monitor.model.gaps import filled
 from covary.typing import Floats, Ints
 
 
@@ -36,7 +36,7 @@ class Detector:
         for depth in np.flatnonzero(np.bincount(depths)).tolist():
             rows, size = np.flatnonzero(depths == depth), depth * self.dim
             chosen = cells[:, :size] if len(rows) == len(cells) else cells[rows, :size]
-            centred = filled(chosen, self.mean[:size], self.precision(depth))
+            centred = filled_by_precision(chosen, self.mean[:size], self.precision(depth))
             surprises[rows] = self._weigh(centred, depth, counts[rows])
         return surprises
 

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from covary.forms.gaps import filled_by_precision
 from covary.sensors.monitor.model.baseline import Baseline
-from covary.sensors.monitor.model.gaps import filled, residuals_given_rest
+from covary.sensors.monitor.model.residuals import residuals_given_rest
 from covary.typing import Floats
 
 SPAN = 24
@@ -53,7 +54,7 @@ def drift_in(values: Floats, baseline: Baseline, limits: DriftLimits) -> Drift:
         rest[spans, worst] = np.nan
     expected = np.zeros_like(centred)
     if len(spans := np.flatnonzero(evidence.any(axis=1))):
-        implied = filled(rest[spans], np.zeros_like(mean), precision)
+        implied = filled_by_precision(rest[spans], np.zeros_like(mean), precision)
         expected[spans] = np.where(evidence[spans] > 0, implied, 0)
     evidence[np.abs(centred) > limits.level] = _STRONG_EVIDENCE
     return Drift(evidence, (centred - expected) * baseline.scale)

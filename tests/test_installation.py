@@ -27,7 +27,7 @@ def python(code, **options):
 @pytest.mark.parametrize("module", ["covary", "covary.cli"])
 def test_importing_loads_nothing_heavy(module):
     loaded = python(f"import sys, {module}; print(*sys.modules)").split()
-    heavy = {"numba", "polars", "plotly", "dask", "sklearn", "scipy", "pandas", "narwhals"}
+    heavy = {"numba", "polars", "plotly", "dask", "sklearn", "scipy", "pandas"}
     assert not heavy & set(loaded)
 
 

@@ -39,8 +39,9 @@ def correlation_of(
 
 def scaled_to_correlation(matrix: Floats, std: Floats) -> Floats:
     divisor = std + (std == 0)
-    products = divisor[:, None] * divisor
-    return np.divide(matrix, products, out=products)
+    scaled: Floats = divisor[:, None] * divisor
+    np.divide(matrix, scaled, out=scaled)
+    return scaled
 
 
 def asymmetric(

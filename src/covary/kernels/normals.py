@@ -58,7 +58,7 @@ def _fill(seed: NDArray[np.uint64], edges: Floats, draws: Floats) -> None:
 
 
 @helper
-def _beyond_core(draw: float, layer: int, state: State) -> tuple[float, State]:
+def _beyond_core(draw: float, layer: np.int64, state: State) -> tuple[float, State]:
     """Settle a draw in a layer's wedge or in the tail. NaN rejects it."""
     while layer == 0:
         first, state = _next_uniform(state)

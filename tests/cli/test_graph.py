@@ -35,7 +35,7 @@ def test_unrelated_series_are_not_linked_by_their_slow_swings(chain, rng, capsys
     hours = np.datetime64("2024-01-01", "ms") + np.arange(1000) * np.timedelta64(1, "h")
     walks = pl.DataFrame(rng.standard_normal((1000, 5)).cumsum(axis=0))
     walks.with_columns(time=hours).write_csv("walks.csv")
-    for options, linked in (([], False), (["--levels"], True)):
+    for options, linked in (([], False), (["--no-residuals"], True)):
         assert run(["graph", "walks.csv", "--json", *options]) == 0
         assert bool(json.loads(capsys.readouterr().out)["edges"]) == linked
 

@@ -97,3 +97,17 @@ def test_a_live_stream_reports_an_event_before_more_rows_come(folder):
     ended = [line["start_row"] for line in map(json.loads, rest) if not line["ongoing"]]
     assert sorted(ended) == sorted(e.start_row for e in whole.event_list + whole.finding_list)
     assert live.returncode == 1
+
+
+def test_an_excluded_sensor_is_not_scored(capsys):
+    assert run(["check", "model", "new.csv", "--exclude", "b", "--json"]) == 1
+    said = json.loads(capsys.readouterr().out)
+    assert not any("b" in event["sensors"] for event in said["events"])
+    assert ("vanished", ["b"]) in [(each["kind"], each["sensors"]) for each in said["findings"]]
+
+    monitor = covary.load("model")
+    streamed, held = (
+        monitor.check(way("new.csv", exclude="b")) for way in (covary.scan, covary.read)
+    )
+    np.testing.assert_array_equal(streamed.score, held.score)
+    assert run(["check", "model", "new.csv", "--exclude", "a,b,c"]) == 2

@@ -147,3 +147,16 @@ def test_long_names_keep_their_own_rows_of_a_heat_map_and_do_not_swell_it():
     figure = plot.correlation(covary.Gaussian(np.zeros(300), np.eye(300), names))
     assert len(set(figure.data[0].x)) == 300
     assert len(figure.to_json()) < 1e6
+
+
+def test_hollow_rows_keep_their_groups_colour():
+    points, hollow = [[0, 0], [1, 1], [2, 2], [3, 3]], [False, False, True, False]
+    north, south = plot.scores(points, ["north", "south"] * 2, hollow=hollow).data
+    assert north.marker.symbol == ("circle", "circle-open")
+    assert south.marker.symbol == ("circle", "circle")
+
+
+@pytest.mark.parametrize("draw", [plot.density, plot.ellipses, plot.correlation, plot.network])
+def test_rows_in_place_of_a_gaussian_are_told_to_be_fitted(draw):
+    with pytest.raises(ValueError, match=r"covary\.fit\(data\)"):
+        draw(np.eye(3))

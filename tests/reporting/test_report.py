@@ -70,14 +70,14 @@ def test_the_verdict_names_the_spike_and_the_crowded_room(building):
 
 def test_the_strongest_links_are_the_twelve_shared_walls(building):
     plan = {room: np.array(divmod(order, 3)) for order, room in enumerate(ROOMS)}
-    links = building[2].facts["links"][:12]
+    links = building[2].facts["edges"][:12]
     assert len(links) == 12
     assert all(np.abs(plan[link["a"]] - plan[link["b"]]).sum() == 1 for link in links)
 
 
 def test_shared_trends_make_no_links(rng):
     walks = rng.normal(size=(3_000, 6)).cumsum(axis=0)
-    assert covary.report(walks).facts["links"] == []
+    assert covary.report(walks).facts["edges"] == []
 
 
 def test_sensor_statistics_match_polars(building):
@@ -196,7 +196,7 @@ def test_the_beijing_stations(data_dir, capsys):
     assert (facts["rows"], facts["gaps"]) == (35_064, 8_739)
     assert "highest on average is Dongsi" in facts["verdict"]["Levels"]
     assert "lowest is Dingling" in facts["verdict"]["Levels"]
-    assert {"Changping", "Dingling"} in [{link["a"], link["b"]} for link in facts["links"][:5]]
+    assert {"Changping", "Dingling"} in [{link["a"], link["b"]} for link in facts["edges"][:5]]
     assert facts["fill"]["error"] < facts["fill"]["baseline_error"]
 
 
@@ -280,7 +280,7 @@ def test_an_odd_start_may_be_the_normal_part(data_dir):
 def test_one_shared_cause_makes_no_direct_links(rng):
     rows = rng.normal(size=(1_500, 1)) + rng.normal(size=(1_500, 60))
     rows[:, 7] += rows[:, 3]
-    assert [(link["a"], link["b"]) for link in covary.report(rows).facts["links"]] == [(3, 7)]
+    assert [(link["a"], link["b"]) for link in covary.report(rows).facts["edges"]] == [(3, 7)]
 
 
 def test_scattered_alarms_question_the_normal_rows_but_one_long_fault_does_not(rng):

@@ -80,6 +80,8 @@ def run(arguments: list[str]) -> int:
         return stop.exit_code
     except typer.TyperException as usage:
         usage.show()  # type: ignore[attr-defined]
+        if "extra argument" in str(usage):  # The shell has expanded a glob, or parted a name.
+            output.note("Quote a pattern, as in 'logs/*.csv', and any name that has a space.")
         return 2
     except KeyboardInterrupt:
         return 128 + signal.SIGINT

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 import typer
 
 from covary.cli import output
+from covary.cli.models import load_kind
 from covary.cli.reading import Reader, TableFile, reads_tables
-from covary.errors import FileError
 
 if TYPE_CHECKING:
     from covary.sensors.monitor import Check, Episode, Event, Monitor
@@ -33,12 +33,7 @@ def check(
     With - as FILE, rows are checked as they arrive, and each event or finding is printed as a
     line of JSON when it begins and again when it ends.
     """
-    from covary.api import load
-    from covary.sensors.monitor import Monitor
-
-    monitor = load(model)
-    if not isinstance(monitor, Monitor):
-        raise FileError(f"{model} is not a monitor; `covary monitor FILE -o MODEL` makes one")
+    monitor: Monitor = load_kind(model, "monitor")
     if false_alarm is not None:
         monitor = monitor.with_false_alarm(false_alarm)
     if file == "-":

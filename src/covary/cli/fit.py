@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from covary.cli import output
-from covary.cli.models import describe
+from covary.cli.models import describe, gaussian_record
 from covary.cli.reading import Reader, TableFile, reads_tables
 
 
@@ -29,6 +29,9 @@ def fit(
         str | None,
         typer.Option(metavar="AMOUNT", help="Weaken correlations: 0 to 1, ledoit-wolf or oas."),
     ] = None,
+    standardize: Annotated[
+        bool, typer.Option(help="Shrink only the correlations, so that units don't matter.")
+    ] = True,
     robust: Annotated[bool, typer.Option("--robust", help="Ignore outlying rows.")] = False,
     as_json: output.AsJson = False,
     overwrite: output.Overwrite = False,
@@ -45,12 +48,16 @@ def fit(
         ddof=ddof,
         ridge=ridge,
         shrinkage=_number_or_word(shrinkage),
+        standardize=standardize,
         robust=robust,
     )
     if out is not None:
         gaussian.save(out)
         output.note(f"Wrote {out}")
-    describe(gaussian, as_json)
+    if as_json:
+        output.show_json(gaussian_record(gaussian))
+    else:
+        describe(gaussian)
 
 
 def _number_or_word(text: str | None) -> Any:

@@ -30,7 +30,7 @@ def graph(
     residuals: Annotated[
         bool | None,
         typer.Option(
-            "--residuals/--levels",
+            "--residuals/--no-residuals",
             help="Link what each column's own past leaves unexplained, or the values themselves. "
             "Default: residuals if the file has times, and no --penalty, --weights or --save.",
         ),
@@ -54,7 +54,9 @@ def graph(
     if residuals:
         from covary.sensors.autocorrelation import residuals as residuals_of
 
-        output.note("Linking residuals, since unrelated series share slow swings (see --levels).")
+        output.note(
+            "Linking residuals, since unrelated series share slow swings (see --no-residuals)."
+        )
         table = residuals_of(table)
     point = best_graph(table) if penalty is None else graphical_lasso_path(table, [penalty])[0]
     edges = point.gaussian.edges()

@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 from covary.cli import output
-from covary.errors import FileError, ParameterError
+from covary.cli.models import load_kind
+from covary.errors import ParameterError
 
 app = typer.Typer(help="Compress a picture by PCA, and restore it.", no_args_is_help=True)
 
@@ -34,9 +35,15 @@ def compress(
 ) -> None:
     """Store a picture's patches as the scores of a few components."""
     from covary import images
+    from covary.images.picture import format_named
 
     for target in (out, plot):
         output.guard(target, source, overwrite=overwrite)
+    if format_named(out):
+        raise ParameterError(
+            f"no viewer would open {out}; write {out.with_suffix('.covary')}, "
+            "which `covary image restore` turns back into a picture"
+        )
     if plot and plot.resolve() == out.resolve():
         raise ParameterError("the plot and the compressed picture need different names")
     picture = images.Picture.read(source)
@@ -64,13 +71,13 @@ def compress(
 
 
 @app.command()
-def restore(source: Source, out: Target, overwrite: output.Overwrite = False) -> None:
+def restore(
+    source: Source, out: Target, as_json: output.AsJson = False, overwrite: output.Overwrite = False
+) -> None:
     """Write a compressed picture as PNG, or in the format that OUT's suffix names."""
-    from covary.api import load
-
     output.guard(out, source, overwrite=overwrite)
-    compressed = load(source)
-    if compressed.kind != "image":
-        raise FileError(f"{source} is not a picture; `covary image compress` writes one")
+    compressed = load_kind(source, "image")
     compressed.restore().write(out)
     output.note(f"Wrote {out}")
+    if as_json:
+        output.show_json({"path": out, "shape": compressed.shape})

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from covary.cli import output
+from covary.cli.models import monitor_record
 from covary.cli.reading import Reader, TableFile, reads_tables
 
 
@@ -35,8 +36,7 @@ def monitor(
     learnt = Monitor.fit(during(table, normal) if normal else table, false_alarm, robust=robust)
     learnt.save(out)
     if as_json:
-        names = "columns", "rows", "lags", "limit", "false_alarm", "measured_rate", "block_rates"
-        output.show_json({name: getattr(learnt, name) for name in (*names, "notes")})
+        output.show_json(monitor_record(learnt))
         return
     output.say(f"Learnt {len(learnt.columns):,} columns from {learnt.rows:,} rows; wrote {out}.")
     output.say(
@@ -44,5 +44,4 @@ def monitor(
         f"held-out blocks ({', '.join(f'{rate:.1%}' for rate in learnt.block_rates)})"
         f"{', the faults included' if robust else ''}."
     )
-    for note in learnt.notes:
-        output.say(note.replace("\n", "\\n"))
+    output.say_each(learnt.notes)

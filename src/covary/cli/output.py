@@ -35,6 +35,12 @@ def say(text: str = "") -> None:
     print(printable(text), flush=True)
 
 
+def say_each(sentences: Iterable[str]) -> None:
+    """Print each on one line, even if it holds a column name with a line break."""
+    for sentence in sentences:
+        say(cell(sentence))
+
+
 def note(text: str) -> None:
     """Print a remark that is not part of the result."""
     print(printable(text), file=sys.stderr, flush=True)

@@ -2,15 +2,15 @@
 
 import re
 from dataclasses import dataclass, replace
-from itertools import accumulate
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from covary.cli import output
+from covary.cli.models import load_kind, show_variances
 from covary.cli.reading import Reader, reads_tables
-from covary.errors import FileError, ParameterError, listed
+from covary.errors import ParameterError, listed
 
 if TYPE_CHECKING:
     from covary.decomposition.explained import Explained
@@ -56,8 +56,10 @@ def pca(
     """Find the principal components of a table, or of genotypes."""
     from covary.api import is_genotypes
 
-    if model and (components is not None or standardize or weights or out is None):
-        raise ParameterError("--model needs -o, and already fixes -k, --standardize and --weights")
+    if model and out is None:
+        raise ParameterError("--model needs -o PREFIX, for the scores of the new rows")
+    if model and (components is not None or standardize or weights):
+        raise ParameterError("--model already fixes -k, --standardize and --weights")
     job = _Job(_bed_for(file) or file, components, out, labels, model, overwrite)
     if label_column is not None and not (labels and is_genotypes(job.file)):
         raise ParameterError("--label-column goes with a .bed file and --labels FILE")
@@ -67,7 +69,13 @@ def pca(
         raise ParameterError("a .bed file takes only -k, -o, --labels, --label-column and --model")
     else:
         fitted, facts = _of_genotypes(job, label_column)
-    _summarise(fitted, facts, as_json)
+    if as_json:
+        shares = fitted.variance_ratio
+        output.show_json({"variances": fitted.variances, "variance_ratio": shares, **facts})
+        return
+    show_variances(fitted)
+    if out is None:
+        output.note("Add -o PREFIX to write the scores, their plots and the model.")
 
 
 @dataclass(frozen=True)
@@ -95,15 +103,8 @@ class _Job:
             output.guard(path, self.file, self.labels, self.model, overwrite=self.overwrite)
         return paths
 
-    def saved(self, kind: str, of_what: str) -> Any:
-        from covary.api import load
-
-        if self.model is None:
-            return None
-        saved = load(self.model)
-        if saved.kind != kind:
-            raise FileError(f"{self.model} is not a PCA of {of_what}")
-        return saved
+    def saved(self, kind: str) -> Any:
+        return None if self.model is None else load_kind(self.model, kind)
 
     def wanted(self, rows: int, columns: int) -> float:
         """The count or the share of components."""
@@ -124,7 +125,7 @@ def _of_genotypes(job: _Job, label_column: str | None) -> tuple["Explained", dic
     from covary.genotypes import Fileset, genotype_pca, read_labels
 
     outputs = job.outputs("eigenvec", "eigenval")
-    fitted = job.saved("genotype_pca", "genotypes")
+    fitted = job.saved("genotype_pca")
     files = Fileset(job.file)
     output.note(f"Read {len(files.samples):,} samples and {len(files.markers):,} markers.")
     labels = None
@@ -166,7 +167,7 @@ def _of_table(
     from covary.tables import as_table
 
     outputs = job.outputs("scores.csv", "loadings.csv")
-    saved = job.saved("pca", "a table")
+    saved = job.saved("pca")
     if job.labels is not None and not saved:
         reader = replace(reader, exclude=[*(reader.exclude or ()), job.labels])
     table = as_table(reader.scan(job.file), weights)
@@ -186,16 +187,3 @@ def _of_table(
         write_table_page(f"{job.out}.html", fitted, table, label, whiten, job.title)
         output.note("Wrote " + ", ".join(outputs))
     return fitted, {"rows": table.rows, "columns": fitted.columns, "components": fitted.components}
-
-
-def _summarise(fitted: "Explained", facts: dict[str, Any], as_json: bool) -> None:
-    if as_json:
-        shares = fitted.variance_ratio
-        output.show_json({"variances": fitted.variances, "variance_ratio": shares, **facts})
-        return
-    percents = 100 * fitted.variance_ratio
-    together = [round(total, 2) for total in accumulate(percents)]
-    output.show_table(
-        ["component", "variance", "share %", "together %"],
-        zip(fitted.names, fitted.variances, percents.round(2), together, strict=True),
-    )

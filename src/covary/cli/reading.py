@@ -65,6 +65,9 @@ class Reader:
         list[str] | None,
         _option("SENSOR,VALUE", "Turn a long table (time, sensor, value) into a wide one."),
     ] = None
+    transpose: Annotated[
+        bool | None, typer.Option("--transpose", help="Each line is a sensor, and not a time.")
+    ] = None
     scheduler: Annotated[
         str | None, _option("ADDRESS", "Work on this Dask cluster, such as tcp://host:8786.")
     ] = None

@@ -2,6 +2,7 @@
 
 import shutil
 import textwrap
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -44,6 +45,8 @@ def report(
 
     output.guard(out, file, normal, overwrite=overwrite)
     data = reader.scan(file)
+    if reader.exclude:  # The normal file need not have them: a column that labels faults, say.
+        reader = replace(reader, columns=[str(name) for name in data.columns], exclude=None)
     known = normal if normal is None or is_period(normal) else reader.scan(normal)
     written = reporting.report(data, out, normal=known, false_alarm=false_alarm, title=title)
     if as_json:
@@ -55,7 +58,7 @@ def report(
 
 def as_record(written: "Report") -> dict[str, Any]:
     verdict = {"headline": written.headline, "verdict": dict(written.verdict)}
-    return {"report": written.path, **verdict, **written.facts}
+    return {"path": written.path, **verdict, **written.facts}
 
 
 def show_verdict(written: "Report") -> None:

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from covary.cli import output
-from covary.cli.models import ModelFile, gaussian_of
+from covary.cli.models import ModelFile, load_gaussian
 
 
 def sample(
@@ -25,11 +25,10 @@ def sample(
 
     import polars as pl
 
-    from covary.api import load
     from covary.gaussian.sampling import batches_of_draws
     from covary.tables.files import write
 
-    gaussian = gaussian_of(load(model), model)
+    _, gaussian = load_gaussian(model)
     names = [str(name) for name in gaussian.columns]
     batches = batches_of_draws(gaussian.form, gaussian.mean, count, seed)
     if as_json and out is None:
@@ -39,3 +38,5 @@ def sample(
     write((pl.from_numpy(batch, names, orient="row") for batch in batches), out or "-")
     if out is not None:
         output.note(f"Wrote {count:,} rows to {out}")
+    if as_json and str(out) != "-":
+        output.show_json({"columns": gaussian.columns, "path": out})

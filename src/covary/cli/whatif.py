@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from covary.cli import output
-from covary.cli.models import ModelFile, gaussian_of
+from covary.cli.models import ModelFile, load_gaussian
 from covary.errors import ColumnError, ParameterError
 
 _UNUSUAL_DEVIATIONS = 4
@@ -14,16 +14,14 @@ _UNUSUAL_DEVIATIONS = 4
 def whatif(
     model: ModelFile,
     given: Annotated[
-        list[str], typer.Option(metavar="NAME=VALUE", help="A column's value. Repeat for more.")
+        list[str], typer.Option(metavar="NAME=VALUE", help="A column's value: a=1 or a=1,b=2.")
     ],
     level: Annotated[float, typer.Option(help="The share that each interval holds.")] = 0.95,
     as_json: output.AsJson = False,
 ) -> None:
     """Show what the other columns would read, if some took given values."""
-    from covary.api import load
-
-    saved, values = load(model), _values(given)
-    gaussian = gaussian_of(saved, model)
+    saved, gaussian = load_gaussian(model)
+    values = _values(given, {str(name) for name in gaussian.columns})
     if saved.kind == "monitor":
         columns, mean, std, lower, upper = saved.whatif(values, level)
     else:
@@ -45,9 +43,9 @@ def whatif(
         output.show_table(header, zip(columns, mean, lower, upper, usual, strict=True))
 
 
-def _values(given: list[str]) -> dict[str, float]:
+def _values(given: list[str], columns: set[str]) -> dict[str, float]:
     values: dict[str, float] = {}
-    for text in given:
+    for text in (pair for entry in given for pair in _pairs(entry, columns)):
         name, _, number = text.rpartition("=")
         if name in values:
             raise ColumnError(f"{name!r} is given twice")
@@ -59,3 +57,10 @@ def _values(given: list[str]) -> dict[str, float]:
                 "and repeat --given for each column"
             ) from None
     return values
+
+
+def _pairs(entry: str, columns: set[str]) -> list[str]:
+    """One NAME=VALUE, or several with commas between. A column's name may hold either mark."""
+    name, parts = entry.rpartition("=")[0], entry.split(",")
+    several = name not in columns and all("=" in part for part in parts)
+    return [part.strip() for part in parts] if several else [entry]

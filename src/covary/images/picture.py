@@ -64,7 +64,7 @@ class Picture:
 
     def write(self, path: FilePath) -> None:
         """Write a picture file, atomically, in the format that its suffix names."""
-        kind = Image.registered_extensions().get(Path(path).suffix.lower())
+        kind = format_named(path)
         plain = self.alpha is None and self.pixels.dtype == np.uint8
         formats = _FORMATS if plain else ("PNG", "TIFF")
         if kind not in formats:
@@ -96,6 +96,12 @@ class Picture:
 
     def __repr__(self) -> str:
         return f"<Picture: {self.pixels.dtype} pixels of shape {self.pixels.shape}>"
+
+
+def format_named(path: FilePath) -> str | None:
+    """The picture format that a file's suffix stands for, if it is one of those written."""
+    kind = Image.registered_extensions().get(Path(path).suffix.lower())
+    return kind if kind in _FORMATS else None
 
 
 def require_size(height: int, width: int) -> None:

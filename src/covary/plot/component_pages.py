@@ -24,34 +24,33 @@ _MOST_COLORS = 20
 
 def write_population_page(
     path: FilePath,
-    model: GenotypePCA,
+    pca: GenotypePCA,
     labels: Sequence[str | None] | None = None,
     new: Projection | None = None,
     title: str = "Principal components",
 ) -> None:
     """The samples on the first four components, and the scree.
 
-    `labels` has one for each of the model's samples, and then one for each of the `new` ones.
+    `labels` has one for each of the fitted samples, and then one for each of the `new` ones.
+    Those are drawn hollow, in their population's colour.
     """
-    samples, points = model.samples, model.scores
+    samples, points, heading = pca.samples, pca.scores, "Samples"
+    common: dict[str, Any] = {"shares": pca.variance_ratio}
     if new is not None:
         samples, points = samples + new.samples, np.vstack([points, new.scores])
-        labels = _marked_as_new(labels or [None] * len(samples), len(model.samples))
+        heading = "Samples, with the new ones hollow"
+        common["hollow"] = [row >= len(pca.samples) for row in range(len(samples))]
+        labels = [
+            label or ("new" if row >= len(pca.samples) else "fitted")
+            for row, label in enumerate(labels or [None] * len(samples))
+        ]
     elif labels is not None:
         labels = [label or "unlabelled" for label in labels]
-    common: dict[str, Any] = {
-        "names": [sample.id for sample in samples],
-        "shares": model.variance_ratio,
-    }
-    figures = {"Samples": scores(points, labels, **common)}
-    if len(model.variances) >= 4:
+    common["names"] = [sample.id for sample in samples]
+    figures = {heading: scores(points, labels, **common)}
+    if len(pca.variances) >= 4:
         figures["Finer structure"] = scores(points, labels, (3, 4), **common)
-    write_page(path, figures | {"Variance": scree(model)}, title)
-
-
-def _marked_as_new(labels: Sequence[str | None], fitted: int) -> list[str]:
-    old = [label or "fitted" for label in labels[:fitted]]
-    return old + [f"new: {label}" if label else "new" for label in labels[fitted:]]
+    write_page(path, figures | {"Variance": scree(pca)}, title)
 
 
 def write_table_page(

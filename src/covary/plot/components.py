@@ -47,16 +47,18 @@ def scores(
     *,
     names: Sequence[object] | None = None,
     shares: Floats | None = None,
+    hollow: Sequence[bool] | None = None,
 ) -> Figure:
     """Rows in the plane of two `components` (counted from 1), coloured by a label for each row.
 
     Labels are groups; numbers with many distinct values get a colour scale instead. The pointer
     shows a row's entry in `names`, and the axes show the components' `shares` of the variance.
-    A single component is drawn against the row number.
+    Rows marked in `hollow` are drawn in outline. A single component is drawn against the row
+    number.
     """
     points, titles = _plane(as_table(scores), components, shares)
     tags = None if labels is None else np.fromiter(labels, dtype=object)
-    for what, given in (("labels", tags), ("names", names)):
+    for what, given in (("labels", tags), ("names", names), ("hollow marks", hollow)):
         if given is not None and len(given) != len(points):
             raise ParameterError(f"there are {len(given):,} {what} for {len(points):,} rows")
 
@@ -68,6 +70,9 @@ def scores(
     for name, members, marker in groups:
         rows = shown[members]
         x, y = points[rows].astype(np.float32).T
+        if hollow is not None:
+            shape = marker.get("symbol", "circle")
+            marker |= {"symbol": [f"{shape}-open" if hollow[row] else shape for row in rows]}
         trace = {"x": x, "y": y, "mode": "markers", "name": name, "marker": look | marker}
         traces.append(trace | _hover(rows, names))
     return figure(

@@ -1,28 +1,32 @@
 """Pictures of a Gaussian: its density, its ellipses over data, its correlations."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 from plotly.graph_objects import Figure
 
 from covary.errors import ParameterError, SingularError, listed
+from covary.gaussian import Gaussian
 from covary.plot import style
 from covary.plot.style import Trace, figure, text
 from covary.typing import Data, Floats, Ints, Name
-
-if TYPE_CHECKING:
-    from covary.gaussian import Gaussian
 
 MOST_HEAT_MAP_COLUMNS = 1_000
 _MOST_NUMBERED_COLUMNS = 14
 _PALER = {style.RED: "#ea977a", style.WHITE: style.WHITE, style.BLUE: "#7badde"}  # Behind numbers.
 
 
+def require_gaussian(given: object) -> None:
+    if not isinstance(given, Gaussian):
+        raise ParameterError(
+            f"this draws a Gaussian, not a {type(given).__name__}; "
+            "give covary.fit(data), or a model's .gaussian"
+        )
+
+
 def density(gaussian: Gaussian, columns: Sequence[Name] | None = None) -> Figure:
     """The marginal density of one column as a curve, or of two (the first two) as contours."""
+    require_gaussian(gaussian)
     shown = gaussian.marginal(gaussian.columns[:2] if columns is None else columns)
     if shown.dim > 2:
         raise ParameterError(f"a density is drawn over one or two columns, not {shown.dim}")
@@ -61,14 +65,15 @@ def density(gaussian: Gaussian, columns: Sequence[Name] | None = None) -> Figure
 
 def ellipses(
     gaussian: Gaussian,
-    data: Data = None,
+    rows: Data = None,
     columns: Sequence[Name] | None = None,
     levels: Sequence[float] = (0.5, 0.95, 0.99),
 ) -> Figure:
-    """The ellipses that hold each of `levels` of the probability, over the rows of `data`.
+    """The ellipses that hold each of `levels` of the probability, over the `rows`.
 
     They are drawn for two `columns`, the first two by default.
     """
+    require_gaussian(gaussian)
     pair = gaussian.marginal(gaussian.columns[:2] if columns is None else columns).columns
     if len(pair) != 2:
         raise ParameterError(f"ellipses are drawn over two columns, not {len(pair)}")
@@ -78,10 +83,10 @@ def ellipses(
         line = {"color": style.RED, "width": 1.5, "dash": ("solid", "dash", "dot")[order % 3]}
         traces.append({"x": x, "y": y, "mode": "lines", "name": f"{100 * level:g}%", "line": line})
     note = {}
-    if data is not None:
+    if rows is not None:
         from covary.tables import Block, rows_for
 
-        table = rows_for(data, gaussian.columns)[0]
+        table = rows_for(rows, gaussian.columns)[0]
         table = table.select(table.columns[gaussian.columns.index(name)] for name in pair)
         share = style.MOST_POINTS / max(table.rows, 1)
 
@@ -98,6 +103,7 @@ def ellipses(
 
 def correlation(gaussian: Gaussian, cluster: bool = False) -> Figure:
     """A heat map of the correlations. `cluster` puts columns that move together side by side."""
+    require_gaussian(gaussian)
     if gaussian.dim > MOST_HEAT_MAP_COLUMNS:
         raise ParameterError(
             f"a heat map shows at most {MOST_HEAT_MAP_COLUMNS:,} columns, not {gaussian.dim:,}; "

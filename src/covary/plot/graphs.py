@@ -10,6 +10,7 @@ from plotly.graph_objects import Figure
 
 from covary.plot import style
 from covary.plot.arrangement import arrange
+from covary.plot.gaussians import require_gaussian
 from covary.plot.style import Trace, figure, text
 from covary.typing import Floats, Ints, Name
 
@@ -40,6 +41,7 @@ def network(gaussian: Gaussian, weakest: float = 0.0) -> Figure:
     Blue links are positive, red ones negative, and thicker is stronger. A crowded network shows
     its strongest links, and the names that there is room for; the rest appear on hovering.
     """
+    require_gaussian(gaussian)
     edges = gaussian.edges(weakest)
     return network_of(edges.head(MOST_LINKS).rows(), gaussian.columns, len(edges))
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -10,7 +11,10 @@ from plotly.graph_objects import Figure
 from plotly.offline import get_plotlyjs
 
 from covary.atomic import replacing
+from covary.errors import FileError
 from covary.typing import FilePath
+
+_OTHER_FORMATS = {".pdf", ".png", ".jpg", ".jpeg", ".svg", ".docx", ".xlsx", ".csv", ".json"}
 
 
 def write_page(path: FilePath, figures: Mapping[str, Figure], title: str = "covary") -> None:
@@ -18,8 +22,15 @@ def write_page(path: FilePath, figures: Mapping[str, Figure], title: str = "cova
     write_template(path, "plot/page.html", title=title, figures=figures)
 
 
+def require_page_name(path: FilePath) -> None:
+    """Refuse a name that promises another format than HTML."""
+    if (suffix := Path(path).suffix.lower()) in _OTHER_FORMATS:
+        raise FileError(f"a page is HTML, not {suffix}; write {Path(path).with_suffix('.html')}")
+
+
 def write_template(path: FilePath, template: str, **fields: Any) -> None:
     """Write a template of this package that extends plot/page.html. All fields are escaped."""
+    require_page_name(path)
     templates = Environment(
         loader=PackageLoader("covary", ""),
         autoescape=True,

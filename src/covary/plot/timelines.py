@@ -26,16 +26,16 @@ class Bar(NamedTuple):
 def timeline(
     score: Floats,
     limit: float,
-    places: Places | None = None,
+    times: Places | None = None,
     marks: Mapping[int, str] | None = None,
     lanes: Mapping[str, Sequence[Bar]] | None = None,
 ) -> Figure:
     """A monitor's score as a multiple of its limit. Long series are thinned, keeping the peaks.
 
-    `places` are the rows' times, in order. `marks` maps positions to short labels. Each of the
-    named `lanes` is drawn below the score.
+    `times` are the rows' own, in order; without them, rows are numbered from 1. `marks` maps
+    positions to short labels. Each of the named `lanes` is drawn below the score.
     """
-    places = np.arange(1, len(score) + 1) if places is None else np.asarray(places)
+    places = np.arange(1, len(score) + 1) if times is None else np.asarray(times)
     if not 0 < len(score) == len(places):
         raise ParameterError(f"there are {len(score):,} scores and {len(places):,} times")
     marks, lanes = marks or {}, lanes or {}

@@ -138,8 +138,13 @@ class Analysis:
 
 
 def is_period(normal: Data) -> bool:
-    """Whether `normal` is text like 2024-01-08..2024-02-04, rather than a table or its path."""
-    return isinstance(normal, str) and bool(re.fullmatch(r"[-+:\d\sTZ]*\.\.[-+:\d\sTZ]*", normal))
+    """Whether `normal` is text like 2024-01-08..2024-02-04, rather than a table or its path.
+
+    A near miss, such as 1-400, counts too, so that the error shows how to write it.
+    """
+    if not isinstance(normal, str) or not re.fullmatch(r"[-+:/.,\d\sTZ]+", normal):
+        return False
+    return normal == ".." or not Path(normal).exists()
 
 
 def file_name(table: Table) -> str | None:

@@ -3,19 +3,18 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from html import escape
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from covary.display import counted
 from covary.errors import CovaryError, DataError
-from covary.plot.page import write_template
-from covary.reporting.analysis import Analysis, file_name
+from covary.plot.page import require_page_name, write_template
+from covary.reporting.analysis import Analysis, file_name, is_period
 from covary.reporting.page import Section
 from covary.reporting.sections import events, gaps, health, levels, links, patterns, score
 from covary.reporting.wording import duration, joined, percent
 from covary.sensors.monitor import Check, Monitor
-from covary.tables import as_table
+from covary.tables import Table, as_table
 from covary.typing import Data, FilePath
 
 _LEADING_TOPICS = (
@@ -73,11 +72,13 @@ def report(
         false_alarm: The share of normal rows that may be over the alarm limit.
         title: The page's heading. By default, the file's name.
     """
-    for source in (data, normal):
-        if isinstance(source, str | PathLike) and Path(source).resolve() == Path(out).resolve():
-            raise DataError(f"{out} is also the input; write the page elsewhere")
-    analysis = Analysis.of(as_table(data), normal, false_alarm)
-    table, headline = analysis.table, _headline(analysis)
+    table = as_table(data)
+    known = normal if normal is None or is_period(normal) else as_table(normal)
+    if any(_was_read_from(each, out) for each in (table, known)):
+        raise DataError(f"{out} is also the input; write the page elsewhere")
+    require_page_name(out)
+    analysis = Analysis.of(table, known, false_alarm)
+    headline = _headline(analysis)
     sections = [
         health.section(analysis),
         score.section(analysis),
@@ -103,6 +104,13 @@ def report(
         sections=sections,
     )
     return Report(Path(out), headline, points, analysis.monitor, analysis.result, facts)
+
+
+def _was_read_from(table: object, path: FilePath) -> bool:
+    file, target = table.source.file if isinstance(table, Table) else None, Path(path).expanduser()
+    if file is None or not target.exists():
+        return False
+    return any(each.exists() and each.samefile(target) for each in file.paths)
 
 
 def _optional(heading: str, build: Callable[[Analysis], Section], analysis: Analysis) -> Section:

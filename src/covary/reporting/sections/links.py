@@ -33,7 +33,7 @@ def section(analysis: Analysis) -> Section:
     tested = _most_related(plain, max(analysis.table.rows // _ROWS_PER_COLUMN, 2))
     edges = _direct_links(analysis, tested.columns, pairs=whole.dim * (whole.dim - 1) // 2)
     facts = {
-        "links": [{"a": a, "b": b, "partial_corr": strength} for a, b, strength in edges],
+        "edges": [{"a": a, "b": b, "partial_corr": strength} for a, b, strength in edges],
         "correlation": {"columns": plain.columns, "matrix": plain.corr.tolist()},
     }
     links = Section("Links", facts=facts)

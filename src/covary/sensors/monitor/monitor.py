@@ -125,7 +125,7 @@ class Monitor(Saved):
         """How many earlier rows are scored with each row."""
         return self.model.features.lags
 
-    def check(self, data: Data, after: Check | None = None) -> Check:
+    def check(self, rows: Data, after: Check | None = None) -> Check:
         """Score rows, and report events and findings. `after` continues an earlier check."""
         if after is not None and not self._made(after):
             raise ParameterError("after= must be the result of this monitor's previous check")
@@ -133,12 +133,12 @@ class Monitor(Saved):
             stream = Stream.new(self.model, self.limit, self.columns)
         else:
             stream = after.stream.continued(self.limit)
-        stream, score, absent = feed(stream, data)
+        stream, score, absent = feed(stream, rows)
         alarm = score > self.limit
         if isinstance(score, np.ndarray):  # Dask rows give Dask arrays.
             score.setflags(write=False)
             alarm.setflags(write=False)
-        return Check(score, alarm, stream, absent, package_of(data))
+        return Check(score, alarm, stream, absent, package_of(rows))
 
     def whatif(self, given: Mapping[Name, float], level: float = 0.95) -> WhatIf:
         """What the other columns would read. The intervals are as wide as the errors made in

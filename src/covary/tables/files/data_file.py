@@ -12,6 +12,7 @@ import polars as pl
 from covary.errors import ColumnError, FileError, listed
 from covary.tables.files.codes import Codes, count_codes, find_codes, without
 from covary.tables.files.counters import find_counters
+from covary.tables.files.dates import is_date
 from covary.tables.files.extents import Extent, find_extents
 from covary.tables.files.numbers import holds_numbers, text_of
 from covary.tables.files.options import Options
@@ -23,6 +24,7 @@ from covary.tables.files.summary import ReadSummary
 from covary.typing import FilePath, Name
 
 FEWEST_BATCH_CELLS = 1 << 18
+_FEWEST_SIDEWAYS_COLUMNS = 20
 
 
 def scan(path: FilePath, **options: Any) -> "DataFile":
@@ -30,7 +32,8 @@ def scan(path: FilePath, **options: Any) -> "DataFile":
 
     `path` is a file, a glob, a folder of Parquet files, or "-" for standard input. The options
     are `columns`, `exclude`, `time`, `missing`, `day_first`, `decimal`, `separator`, `header`,
-    `skip`, `encoding`, `sheet` and `pivot`, as in docs/files.md. `.summary` says what was read.
+    `skip`, `encoding`, `sheet`, `pivot` and `transpose`, as in docs/files.md. `.summary` says what
+    was read.
     """
     chosen = Options(**options)
     if not is_pipe(path):
@@ -47,7 +50,7 @@ def read(path: FilePath, **options: Any) -> pl.DataFrame:
     It takes the options of `scan`.
     """
     file = scan(path, **options)
-    names = [name for name in file.names if file.summary.set_aside.get(name) != NOT_CHOSEN]
+    names = [name for name in file.names if name not in file.excluded]
     frame = pl.concat(file.batches(names), how="vertical_relaxed")
     return frame.fill_nan(None) if file.summary.gaps else frame
 
@@ -55,6 +58,7 @@ def read(path: FilePath, **options: Any) -> pl.DataFrame:
 class DataFile:
     """A table in one or more files. `scan` makes one."""
 
+    paths: Sequence[Path]
     names: tuple[str, ...]
     """All the columns of a batch, in order."""
     columns: tuple[Name, ...]
@@ -70,7 +74,7 @@ class DataFile:
     """The `Table` that stands in for this file, once its rows have been sent to a cluster."""
 
     def __init__(self, name: str, paths: Sequence[Path], options: Options) -> None:
-        self._arguments, self._store = (name, paths, options), Store()
+        self.paths, self._arguments, self._store = paths, (name, paths, options), Store()
         if options.pivot is None:
             self.source, self._options = parse_files(name, paths, options, self._store), options
         else:
@@ -93,6 +97,11 @@ class DataFile:
         self._written = [each for each in self.source.names if not self._is_padding(each, reasons)]
         self.names = self._in_order()
         self.summary = self._summary(name, reasons, doubts)
+
+    @cached_property
+    def excluded(self) -> set[str]:
+        """The columns that the options `columns` and `exclude` leave out."""
+        return {name for name, why in self.summary.set_aside.items() if why == NOT_CHOSEN}
 
     def batches(
         self, columns: Sequence[Name] | None = None, *, as_written: bool = False
@@ -181,6 +190,13 @@ class DataFile:
             return names
         return (self.time_column, *names)
 
+    def _may_lie_on_its_side(self) -> bool:
+        """Whether it is wide text without times, whose columns have no names or are dates."""
+        if self.time_column or self._options.transpose or not self.source.texts:
+            return False
+        is_wide = len(self.gaps) > max(2 * self.rows, _FEWEST_SIDEWAYS_COLUMNS)
+        return is_wide and (not self.source.named or is_date(str(self.columns[-1])))
+
     def _summary(self, name: str, reasons: Mapping[str, str], doubts: list[str]) -> ReadSummary:
         notes = [*self.source.notes, *doubts]
         if switches := [each for each in self.gaps if self.plan.numeric[each].is_switch]:
@@ -188,6 +204,8 @@ class DataFile:
         if self.time_column is not None and len(self.gaps) == 1:
             labels = [each for each, why in reasons.items() if why == "text"]
             notes += pivot_hint(self._parts[0].load(labels), *self.gaps)
+        if self._may_lie_on_its_side():
+            notes.append("If each line is a sensor, pass --transpose.")
         return ReadSummary(
             name,
             self.rows,

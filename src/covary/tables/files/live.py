@@ -34,8 +34,8 @@ def follow(path: FilePath, **options: Any) -> Iterator[pl.DataFrame]:
     `path` is a pipe, or "-" for standard input. Decisions rest on the first rows and the latest.
     """
     chosen, name = Options(**options), name_of(path)
-    if chosen.pivot is not None:
-        raise ParameterError("a live stream cannot be pivoted; save it to a file first")
+    if chosen.pivot is not None or chosen.transpose:
+        raise ParameterError("a live stream cannot be pivoted or transposed; save it to a file")
     with opened(path) as pipe, unpacked(pipe, name, chosen.encoding) as stream:
         text = chunks(partial(_arrived, stream), name, chosen.encoding)
         layout, head = _await_table(text, chosen, name)

@@ -28,6 +28,7 @@ class Options:
     encoding: str | None = None
     sheet: str | int | None = None
     pivot: Names = None
+    transpose: bool | None = None
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):

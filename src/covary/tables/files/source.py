@@ -5,21 +5,22 @@ import io
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import IO
 
 import polars as pl
 
 from covary.display import natural_order
-from covary.errors import ColumnError, FileError, listed
+from covary.errors import ColumnError, FileError, ParameterError, listed
 from covary.progress import track
 from covary.tables.files.binary import BinaryFile
 from covary.tables.files.options import Options
 from covary.tables.files.parts import Part, Store
-from covary.tables.files.text import Layout, TextFile
+from covary.tables.files.text import Layout, TextFile, transposed
 from covary.threads import thread_map
 from covary.typing import FilePath
 
@@ -29,7 +30,15 @@ _FIRST_BYTES = {
     b"\xff\xff\xff\xff": "an Arrow stream",
     b"\x93NUMPY": "npy",
     b"PK\x03\x04": "xlsx",
-    b"\xd0\xcf\x11\xe0": "xls",
+}
+_NO_TABLES = {
+    b"\xd0\xcf\x11\xe0": "an old or encrypted workbook; save it as xlsx or CSV",
+    b"l\x1b\x01": "PLINK genotypes, not a table; `covary pca` reads them",
+    b"\x89PNG": "a picture, not a table; `covary image compress` reads it",
+    b"\xff\xd8\xff": "a picture, not a table; `covary image compress` reads it",
+    b"%PDF-": "a PDF, not a table; export the readings as CSV",
+    b"<!DOCTYPE": "a web page, not a table; export the readings as CSV",
+    b"<!doctype": "a web page, not a table; export the readings as CSV",
 }
 
 
@@ -124,19 +133,47 @@ def parse_files(name: str, paths: Sequence[Path], options: Options, store: Store
 def _parse(
     path: Path, name: str, options: Options, store: Store, before: Layout | None
 ) -> TextFile | BinaryFile:
-    with path.open("rb") as file:
-        head = file.read(8)
-    kind = next((kind for magic, kind in _FIRST_BYTES.items() if head.startswith(magic)), "text")
+    kind = _format(path, name)
     if kind == "text":
-        return TextFile(lambda: path.open("rb"), name, "line", options, store, before)
-    if kind == "xls":
-        raise FileError(f"{name} is an old or encrypted workbook; save it as xlsx or CSV")
+        return _parse_text(lambda: path.open("rb"), name, "line", options, store, before)
     if kind != "xlsx":
+        if options.transpose:
+            raise ParameterError(f"{name} is {kind}; only text and xlsx can be transposed")
         return BinaryFile(path, name, kind, store)
     from covary.tables.files.workbook import sheet_as_text
 
     text, notes = sheet_as_text(path, name, options.sheet)
     as_csv = replace(options, separator=",", encoding=None)
-    sheet = TextFile(lambda: io.BufferedReader(io.BytesIO(text)), name, "row", as_csv, store)
+    sheet = _parse_text(partial(_in_memory, text), name, "row", as_csv, store, None)
     sheet.notes[:0] = notes
     return sheet
+
+
+def _parse_text(
+    open_bytes: Callable[[], IO[bytes]],
+    name: str,
+    line_word: str,
+    options: Options,
+    store: Store,
+    before: Layout | None,
+) -> TextFile:
+    if not options.transpose:
+        return TextFile(open_bytes, name, line_word, options, store, before)
+    with open_bytes() as file:
+        text, separator = transposed(file, name, options)
+    upright = replace(options, separator=separator, skip=None, encoding=None)
+    return TextFile(partial(_in_memory, text), name, "transposed row", upright, store)
+
+
+def _in_memory(text: bytes) -> IO[bytes]:
+    return io.BufferedReader(io.BytesIO(text))
+
+
+def _format(path: Path, name: str) -> str:
+    """By the file's first bytes. What is plainly something other than a table is refused."""
+    with path.open("rb") as file:
+        head = file.read(16)
+    for magic, words in _NO_TABLES.items():
+        if head.startswith(magic):
+            raise FileError(f"{name} is {words}")
+    return next((kind for magic, kind in _FIRST_BYTES.items() if head.startswith(magic)), "text")

@@ -26,7 +26,7 @@ def sheet_as_text(path: Path, name: str, wanted: str | int | None) -> tuple[byte
     """CSV, and notes. By default, of the first sheet that is not just a cover or a few remarks."""
     notes = []
     try:
-        _check_size(path, name)
+        _check_contents(path, name)
         workbook = path.read_bytes()
         titles = fastexcel.read_excel(workbook).sheet_names
         if wanted is not None:
@@ -40,9 +40,9 @@ def sheet_as_text(path: Path, name: str, wanted: str | int | None) -> tuple[byte
     except (FileError, LimitError, MemoryError):
         raise
     except Exception as error:  # Damage can surface anywhere, from zlib to the XML parser.
+        reason = str(error).partition("\n")[0]
         raise FileError(
-            f"{name} is not an xlsx workbook, or is damaged ({str(error).splitlines()[:1]}); "
-            "unpack it or save it again"
+            f"{name} is not an xlsx workbook, or is damaged ({reason}); unpack it or save it again"
         ) from error
     return cells.write_csv(include_header=False).encode() if cells.width else b"", notes
 
@@ -89,9 +89,14 @@ def _first_table(book: fastexcel.ExcelReader) -> str:
     return next(title for title, count in counts.items() if 10 * count >= max(counts.values()))
 
 
-def _check_size(path: Path, name: str) -> None:
-    """A sheet is loaded as a full rectangle, however few of its cells are filled."""
+def _check_contents(path: Path, name: str) -> None:
+    """Refuse a model file, which is a zip archive too, and a workbook that is too large.
+
+    A sheet is loaded as a full rectangle, however few of its cells are filled.
+    """
     with zipfile.ZipFile(path) as file:
+        if "header.json" in file.namelist():
+            raise FileError(f"{name} is a saved model, not a table; `covary show` describes it")
         if sum(member.file_size for member in file.infolist()) > MAX_UNPACKED_BYTES:
             raise LimitError(
                 f"{name} unpacks to more than {MAX_UNPACKED_BYTES >> 30} GiB; save it as CSV"

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from covary.display import html_table
+from covary.display import counted, html_table
 from covary.sensors.monitor.checking.blame import Blame, blame
 from covary.sensors.monitor.checking.episodes import (
     EVENT_COLUMNS,
@@ -82,8 +82,9 @@ class Check:
 
     def __repr__(self) -> str:
         return (
-            f"Check({len(self.score):,} rows, {int(self.alarm.sum()):,} in alarm, "
-            f"{len(self.event_list):,} events, {len(self.finding_list):,} findings)"
+            f"Check({counted(len(self.score), 'row')}, {int(self.alarm.sum()):,} in alarm, "
+            f"{counted(len(self.event_list), 'event')}, "
+            f"{counted(len(self.finding_list), 'finding')})"
         )
 
     def _repr_html_(self) -> str:

@@ -32,7 +32,7 @@ def feed(stream: Stream, data: Data) -> tuple[Stream, Floats, list[int]]:
         values, times = few
         rows = Rows(values, np.arange(first, first + len(values)), times)
         return stream, stream.score(rows), []
-    table, present = _matched(data, stream.columns)
+    table, present = _without_excluded(*_matched(data, stream.columns))
     # A reader keeps an empty column only as a label.
     there = {
         j for j, name in zip(present, table.columns, strict=True) if name not in table.label_columns
@@ -100,6 +100,16 @@ def _one_row(data: Data, columns: Sequence[Name]) -> dict[Any, Any] | None:
     row = dict(zip(names, cells, strict=True))
     plain = all(issubclass(kind, _PLAIN_CELLS) for kind in set(map(type, cells)))
     return row if plain and len(row) == len(cells) else None
+
+
+def _without_excluded(table: Table, present: list[int]) -> tuple[Table, list[int]]:
+    """A file keeps the columns that the user left out as labels, where matching finds them."""
+    if table.source.file is None or not (excluded := table.source.file.excluded):
+        return table, present
+    pairs = zip(table.columns, present, strict=True)
+    if not (kept := {name: j for name, j in pairs if str(name) not in excluded}):
+        raise ColumnError("all the monitor's columns are left out; check --columns and --exclude")
+    return table.select(kept), list(kept.values())
 
 
 def _matched(data: Data, columns: tuple[Name, ...]) -> tuple[Table, list[int]]:

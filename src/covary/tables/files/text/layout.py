@@ -69,7 +69,7 @@ def find_layout(chunk: bytes, options: Options, name: str) -> Layout:
     if not sample:
         raise FileError(f"{name} is empty" + (" below the skipped lines" if options.skip else ""))
     line_numbers, lines = list(sample), list(sample.values())
-    separator = options.mark or (declared[1] if declared else _separator(lines))
+    separator = options.mark or (declared[1] if declared else find_separator(lines))
     rows = [split(line, separator) for line in lines]
     body = Body.like(_last_readings(rows), aligned=separator == " ")
 
@@ -121,7 +121,7 @@ def _first_lines(chunk: bytes, count: int) -> bytes:
     return found[0] if found else b""
 
 
-def _separator(lines: Sequence[str]) -> str:
+def find_separator(lines: Sequence[str]) -> str:
     """The separator that leaves the most text in cells that are numbers or times."""
     if _is_one_column([line.strip() for line in lines]):
         return ";"  # Its numbers may hold commas and spaces.

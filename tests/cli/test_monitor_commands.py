@@ -103,7 +103,7 @@ def test_an_excluded_sensor_is_not_scored(capsys):
     assert run(["check", "model", "new.csv", "--exclude", "b", "--json"]) == 1
     said = json.loads(capsys.readouterr().out)
     assert not any("b" in event["sensors"] for event in said["events"])
-    assert ("vanished", ["b"]) in [(each["kind"], each["sensors"]) for each in said["findings"]]
+    assert [(each["kind"], each["sensors"]) for each in said["findings"]] == [("frozen", ["c"])]
 
     monitor = covary.load("model")
     streamed, held = (
@@ -111,3 +111,11 @@ def test_an_excluded_sensor_is_not_scored(capsys):
     )
     np.testing.assert_array_equal(streamed.score, held.score)
     assert run(["check", "model", "new.csv", "--exclude", "a,b,c"]) == 2
+
+
+@pytest.mark.parametrize("source", ["new.csv", "-"])
+@pytest.mark.parametrize("choice", ["--exclude=b,c", "--columns=A", "--exclude=time,b*,c"])
+def test_leaving_out_the_faulty_sensors_leaves_nothing_to_find(source, choice, monkeypatch):
+    with Path("new.csv").open() as stream:
+        monkeypatch.setattr(sys, "stdin", stream)
+        assert run(["check", "model", source, choice]) == 0

@@ -1,6 +1,7 @@
 """`covary check`: events, blame and findings, for a file or a live stream."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
@@ -36,10 +37,11 @@ def check(
     monitor: Monitor = load_kind(model, "monitor")
     if false_alarm is not None:
         monitor = monitor.with_false_alarm(false_alarm)
+    unwanted = reader.unwanted(monitor.columns)
     if file == "-":
-        found = _follow(monitor, reader.follow(file, columns=monitor.columns))
+        found = _follow(monitor, reader.follow(file, monitor.columns), unwanted)
     else:
-        result = monitor.check(reader.scan(file))
+        result = replace(monitor.check(reader.scan(file)), unwanted=unwanted)
         (_show_json if as_json else _show)(result, monitor)
         found = bool(_news(result))
     raise typer.Exit(int(found))
@@ -50,12 +52,12 @@ def _news(result: "Check") -> list["Episode"]:
     return [*result.event_list, *(f for f in result.finding_list if f.kind != "duplicate")]
 
 
-def _follow(monitor: "Monitor", batches: Iterable[Any]) -> bool:
+def _follow(monitor: "Monitor", batches: Iterable[Any], unwanted: frozenset[int]) -> bool:
     """Tell each episode when it begins and when it ends. Returns whether there was any."""
     result, found = None, False
     ongoing: dict[tuple[object, ...], dict[str, Any]] = {}
     for batch in batches:
-        result = monitor.check(batch, after=result)
+        result = replace(monitor.check(batch, after=result), unwanted=unwanted)
         told, ongoing = ongoing, {}
         for episode in _news(result):
             record = {"kind": "event"} | episode.record()

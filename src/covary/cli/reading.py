@@ -94,7 +94,17 @@ class Reader:
         """Frames of these columns and the time, as rows arrive."""
         from covary.tables.files import follow
 
-        return follow(path, **self.options | {"columns": columns})
+        unwanted = self.unwanted(columns)
+        wanted = [name for j, name in enumerate(columns) if j not in unwanted]
+        return follow(path, **self.options | {"columns": wanted or columns})
+
+    def unwanted(self, columns: Sequence["Name"]) -> frozenset[int]:
+        """The positions of a model's columns that --columns and --exclude leave out."""
+        from covary.tables.files.options import Options
+
+        names = [str(name) for name in columns]
+        left_out = Options(**self.options).left_out(names)
+        return frozenset(j for j, name in enumerate(names) if name in left_out)
 
 
 def reads_tables(command: Callable[..., None]) -> Callable[..., None]:

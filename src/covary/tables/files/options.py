@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
@@ -57,6 +58,11 @@ class Options:
         wanted = available if self.columns is None else matching(self.columns, available)
         return [name for name in wanted if name not in excluded]
 
+    def left_out(self, names: Sequence[str]) -> set[str]:
+        """Those of a model's names that are not chosen. The options may name other columns too."""
+        wanted = _among(self.columns, names) or set(names)
+        return set(names) - wanted | _among(self.exclude, names)
+
     def missing_marks(self, decimal: str | None) -> list[str]:
         """The user's gap marks. Where the decimal mark is a comma, -200,0 is one of them."""
         marks = []
@@ -83,6 +89,16 @@ def matching(names: Names, available: Sequence[str]) -> list[str]:
         elif entry.lower() != "none":
             found.append(available[find([entry], available, "the file")[0]])
     return list(dict.fromkeys(found))
+
+
+def _among(names: Names, available: Sequence[str]) -> set[str]:
+    """Like `matching`, but passes over what matches nothing."""
+    found: set[str] = set()
+    for entry in _entries(names):
+        for part in [entry] if entry in available else entry.split(","):
+            with suppress(ColumnError):
+                found.update(matching([part], available))
+    return found
 
 
 def _entries(names: Names) -> list[str]:

@@ -40,6 +40,8 @@ class Check:
     """The columns that these rows came without."""
     package: str
     """Where the rows' type is from, which decides that of the tables."""
+    unwanted: frozenset[int] = frozenset()
+    """The columns that were left out on purpose, and so have not vanished."""
 
     @property
     def limit(self) -> float:
@@ -99,7 +101,8 @@ class Check:
 
     @cached_property
     def _ongoing_runs(self) -> list[Run]:
-        return self.stream.runs.ongoing(self.absent) + self.stream.drifts.ongoing()
+        runs = self.stream.runs.ongoing(self.absent) + self.stream.drifts.ongoing()
+        return [run for run in runs if run.kind != "vanished" or run.column not in self.unwanted]
 
     def _event(self, alarms: Alarms, blamed: Blame) -> Event:
         extent, rows = alarms.extent, alarms.peak.rows

@@ -61,9 +61,13 @@ def compress(
             "source_bytes": source_bytes,
             "ratio": ratio,
         }
-        output.show_json({"components": compressed.count, "patch": patch, "psnr": quality, **sizes})
+        output.show_json(
+            {"components": compressed.components, "patch": patch, "psnr": quality, **sizes}
+        )
     else:
-        output.say(f"{compressed.count} components of {patch} x {patch}, PSNR {quality:.2f} dB")
+        output.say(
+            f"{compressed.components} components of {patch} x {patch}, PSNR {quality:.2f} dB"
+        )
         output.say(
             f"{size:,} bytes, basis included: ratio {ratio:.1f} to the {raw_bytes:,} bytes of raw "
             f"pixels ({source.name} has {source_bytes:,})"

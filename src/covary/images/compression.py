@@ -43,13 +43,13 @@ class CompressedImage(Saved):
     profile: bytes
 
     @property
-    def count(self) -> int:
+    def components(self) -> int:
         """The number of components."""
         return len(self.scores)
 
     @property
     def tiles(self) -> Floats:
-        """The components as (count, patch, patch, channels), each of unit length."""
+        """An array of (components, patch, patch, channels). Each has unit length."""
         lengths = np.linalg.norm(self.basis[:-1], axis=1, keepdims=True).clip(1)
         return np.reshape(self.basis[:-1] / lengths, (-1, self.patch, self.patch, self.shape[2]))
 
@@ -76,7 +76,7 @@ class CompressedImage(Saved):
     def __repr__(self) -> str:
         return (
             f"<CompressedImage: {self.shape[1]} x {self.shape[0]} pixels, "
-            f"{self.count} components of {self.patch} x {self.patch}>"
+            f"{self.components} components of {self.patch} x {self.patch}>"
         )
 
     def to_state(self) -> State:

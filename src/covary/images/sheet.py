@@ -18,11 +18,11 @@ _MOST_TILES = 64
 def comparison_sheet(original: Picture, compressed: CompressedImage) -> Picture:
     """Three captioned panels. In a tile, mid-grey is zero."""
     restored, tiles = compressed.restore(), compressed.tiles[:_MOST_TILES]
-    first = f"the first {len(tiles)} of " if len(tiles) < compressed.count else ""
+    first = f"the first {len(tiles)} of " if len(tiles) < compressed.components else ""
     panels = {
         "original": _panel(original),
         f"restored: {original.psnr(restored):.1f} dB": _panel(restored),
-        f"{first}{compressed.count} components": _mosaic(tiles),
+        f"{first}{compressed.components} components": _mosaic(tiles),
     }
     height = max(panel.height for panel in panels.values())
     sheet = Image.new("RGB", (3 * _SIDE + 4 * _MARGIN, _CAPTION + height + _MARGIN), "white")

@@ -112,6 +112,31 @@ def test_absurdly_far_tails_keep_their_exponent(dim, bound):
     assert log_p == pytest.approx(-(bound**2) * dim / (dim + 1), rel=1e-4)
 
 
+@pytest.mark.parametrize("noise", [1e-6, 1e-9])
+def test_boxes_under_a_nearly_singular_covariance(noise, monkeypatch):
+    """Each column is almost the one factor, so a box is almost an interval of that."""
+    monkeypatch.setattr(lattice, "_MOST_WORK", 1e7)
+    rng = np.random.default_rng(0)
+    for _ in range(40):
+        loadings, lower = rng.normal(size=5), rng.normal(-1.3, 1, 5)
+        upper = lower + rng.uniform(0.5, 5, 5)
+        low, high = np.sort([lower / loadings, upper / loadings], axis=0)
+        expected = max(special.ndtr(high.min()) - special.ndtr(low.max()), 0)
+        found = Gaussian.low_rank(0, loadings, noise).probability(lower, upper, tolerance=1e-3)
+        assert found == pytest.approx(expected, abs=1e-3)
+
+
+def test_the_distance_to_a_box_is_that_to_its_nearest_point():
+    root = np.linalg.cholesky(equicorrelated(3))
+    lower, upper = np.array([2, 2, -1e100]), np.array([3, 1e100, 9])
+    assert lattice._distance(root, lower, upper) == pytest.approx(math.sqrt(16 / 3))
+
+
+def test_limits_at_the_ends_of_the_floats():
+    assert Gaussian(-1e308, 1).cdf(1e308) == 1
+    assert Gaussian(0, equicorrelated(3)).probability(0, 5e-324) == 0
+
+
 def test_repeats_for_any_thread_count(monkeypatch):
     found = set()
     for threads in "113":

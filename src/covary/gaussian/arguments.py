@@ -21,7 +21,7 @@ def numbers(values: Any, what: str) -> Floats:
         if np.iscomplexobj(values):
             raise TypeError("it is complex")
         return np.array(values, dtype=np.float64)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError) as error:
         raise ParameterError(f"the {what} must be an array of real numbers: {error}") from None
 
 
@@ -167,7 +167,7 @@ def require_amount(value: float, what: str) -> None:
 
 
 def require_count(value: int, what: str, least: int) -> None:
-    if not (isinstance(value, Integral) and value >= least):
+    if isinstance(value, bool) or not (isinstance(value, Integral) and value >= least):
         raise ParameterError(f"{what} is {value!r}; give a whole number, {least} or more")
 
 

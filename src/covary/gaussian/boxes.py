@@ -26,8 +26,9 @@ def log_probability(
     if len(low) != len(high) and not (one_low or one_high):
         raise DataError(f"there are {len(low)} rows of lower limits but {len(high)} of upper")
     centred = np.empty((2, len(high if one_low else low), gaussian.dim))
-    np.subtract(low, gaussian.mean, out=centred[0])
-    np.subtract(high, gaussian.mean, out=centred[1])
+    with np.errstate(over="ignore"):  # Such a limit is as good as infinite.
+        np.subtract(low, gaussian.mean, out=centred[0])
+        np.subtract(high, gaussian.mean, out=centred[1])
     logs, errors = log_box_probability(gaussian.form, *centred, tolerance=tolerance)
     return (float(logs[0]), float(errors[0])) if one_low and one_high else (logs, errors)
 
@@ -41,7 +42,7 @@ def _limits(limits: Data, columns: Sequence[Name], default: float) -> tuple[Floa
     if plain and limits.shape[-1] == len(columns):
         values, single = np.atleast_2d(limits), limits.ndim == 1
     elif isinstance(limits, Real):
-        values = np.full(shape, limits, float)
+        values = np.full(shape, numbers(limits, "limit"))
     elif isinstance(limits, dict) and all(np.ndim(limit) == 0 for limit in limits.values()):
         values = np.full(shape, default)
         values[0, positions_of(limits, columns)] = numbers(list(limits.values()), "limit")

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from covary.errors import ConvergenceError
+from covary.kernels.normal import FAR, log_intervals
 from covary.kernels.separation import TILE, log_sums, pulls, separate
 from covary.threads import thread_map
 from covary.typing import Floats, Ints
@@ -21,7 +22,9 @@ _MOST_SMOOTHED = 5  # In more dimensions, smoothing adds more variance than it r
 # Work is counted in draws of one coordinate.
 _THREADED_WORK = 5e4
 _MOST_WORK = 5e9
-_MOST_NEWTON_STEPS, _MOST_HALVINGS = 50, 30
+_MOST_NEWTON_STEPS, _MOST_HALVINGS = 200, 60
+# A box whose log probability is below this gets only so much work before its distance decides.
+_REMOTE, _MOST_REMOTE_WORK = -1e5, 1e6
 
 # From tools/lattice_generator.py. Higher bits and later components are random.
 _BITS = 20
@@ -70,7 +73,12 @@ def log_box(root: Floats, lower: Floats, upper: Floats, tolerance: float) -> tup
         excess = error * max(1 / _RELATIVE_TOLERANCE, math.exp(log_p) / tolerance)
         if excess <= 1:
             return log_p, error
-        if copies * count * point_work > _MOST_WORK:
+        work = copies * count * point_work
+        if log_p < _REMOTE and work > _MOST_REMOTE_WORK:
+            ceiling = -(_distance(root, lower, upper) ** 2) / 2
+            if ceiling < _REMOTE:
+                return ceiling, abs(ceiling - log_p) + error
+        if work > _MOST_WORK:
             raise ConvergenceError(
                 f"after {copies * count:,} points the probability is {math.exp(log_p):.6g} "
                 f"(log {log_p:.6g}) with a relative error of {error:.2g}; "
@@ -89,6 +97,22 @@ def _misses_support(root: Floats, lower: Floats, upper: Floats) -> bool:
     margin = 1e-6  # A box that only touches the support has no probability either.
     inside = root, lower + margin, upper - margin
     return not milp(np.zeros(root.shape[1]), constraints=inside, bounds=(-np.inf, np.inf)).success
+
+
+def _distance(root: Floats, lower: Floats, upper: Floats) -> float:
+    """A lower bound on the box's Mahalanobis distance, which is tight unless rounding intervenes.
+
+    Any mixture of the conditions is a half-space that holds the box. Lawson and Hanson's
+    least-distance problem finds the farthest.
+    """
+    from scipy.optimize import nnls
+
+    conditions = np.block([[root, lower[:, None]], [-root, -upper[:, None]]])
+    conditions = conditions[conditions[:, -1] > -FAR].T
+    target = np.zeros(len(conditions))
+    target[-1] = 1
+    *normal, offset = conditions @ nnls(conditions, target, maxiter=100 * len(root))[0]
+    return max(float(offset), 0.0) / max(math.hypot(*normal), 1 / FAR)
 
 
 def _pooled(estimates: Floats) -> tuple[float, float]:
@@ -116,28 +140,40 @@ def _minimax_tilt(factor: Floats, bounds: Floats, levels: Ints) -> Floats:
     """The means to draw around that make the largest weight least (Botev, 2017).
 
     At that saddle point, shifts = (F F' - I) m, where m holds the means of standard normals within
-    `bounds - shifts`. Any tilt leaves the integral as it is, so a rough solution does no harm.
+    `bounds - shifts`. Each Newton step must lower the bound on the log weights, which is convex in
+    m. Any tilt leaves the integral as it is, so a rough solution serves.
     """
     identity = np.eye(len(levels))
     whole = factor.copy()
     whole[np.arange(len(levels)), levels] = 1
     coupling = whole @ whole.T - identity
-    shifts = np.zeros(len(levels))
-    means, variances = pulls(bounds, shifts)
-    residual = coupling @ means
+
+    def at(shifts: Floats) -> tuple[float, Floats, Floats, Floats]:
+        (means, variances), chances = pulls(bounds, shifts), np.empty(len(shifts))
+        log_intervals(bounds[0] - shifts, bounds[1] - shifts, chances)
+        residual = coupling @ means - shifts
+        return float(chances.sum() + means @ (residual - shifts) / 2), residual, means, variances
+
+    shifts = _expected_shifts(factor, bounds, levels)
+    ceiling, residual, means, variances = at(shifts)
     for _ in range(_MOST_NEWTON_STEPS):
-        size = residual @ residual
-        if size < 1e-4:
+        if residual @ residual < 1e-4:
             break
         step = np.linalg.solve(identity + coupling * (1 - 1e-12 - variances), residual)
         for _ in range(_MOST_HALVINGS):
-            trial = pulls(bounds, shifts + step)
-            residual = coupling @ trial[0] - shifts - step
-            if residual @ residual < size:
+            if (trial := at(shifts + step))[0] <= ceiling + 1e-12 * (1 + abs(ceiling)):
                 break
             step /= 2
         else:
             break
-        shifts, (means, variances) = shifts + step, trial
-    tilt: Floats = means @ factor
-    return tilt
+        shifts, (ceiling, residual, means, variances) = shifts + step, trial
+    # Without a tilt, no weight is above 1.
+    return means @ factor if ceiling < 0 else np.zeros(factor.shape[1])
+
+
+def _expected_shifts(factor: Floats, bounds: Floats, levels: Ints) -> Floats:
+    """How far the earlier draws move each condition, if each falls at its own mean."""
+    draws = np.zeros(factor.shape[1])
+    for row, level in enumerate(levels):
+        draws[level] = pulls(bounds[:, row, None].copy(), factor[row, None] @ draws)[0, 0]
+    return factor @ draws

@@ -96,7 +96,7 @@ def _in_space(root: Floats, lower: Floats, upper: Floats, tolerance: float) -> t
     full_rank = root.shape[1] >= len(root)
     extra = np.maximum(_SLIVER - width, 0) if full_rank else np.zeros(len(width))
     log_p, error = log_box(root, lower - extra / 2, upper + extra / 2, tolerance)
-    return log_p - np.log1p(extra / width).sum(), error
+    return log_p - (np.log(width + extra) - np.log(width)).sum(), error
 
 
 def _intervals(lower: Floats, upper: Floats) -> Floats:

@@ -97,6 +97,105 @@ def test_a_frame_keeps_its_index_order_and_other_columns():
     assert frame.isna().any(axis=None)
 
 
+class Survey(pd.DataFrame):
+    @property
+    def _constructor(self):
+        return Survey
+
+
+GAPPY = pd.DataFrame({"a": [2.0, 3.0], "b": [np.nan, 1.0], "note": ["u", "v"]})
+FILLS_SEVEN = covary.Gaussian([0, 7], np.eye(2), ["a", "b"])
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        Survey(GAPPY[["a", "b"]]),
+        GAPPY.set_flags(allows_duplicate_labels=False),
+        GAPPY.set_axis(pd.CategoricalIndex(GAPPY.columns, name="what"), axis=1),
+        GAPPY.astype({"a": pd.SparseDtype(float)}),
+    ],
+)
+def test_unusual_pandas_frames_come_back_as_they_were(frame):
+    filled = FILLS_SEVEN.impute(frame)
+    assert type(filled) is type(frame)
+    pd.testing.assert_frame_equal(filled, frame.fillna({"b": 7}), check_flags=False)
+
+
+def test_a_series_comes_back_as_a_series():
+    g = covary.Gaussian(7, 1)
+    for name in None, "b":
+        series = pd.Series([np.nan, 1], ["p", "q"], name=name)
+        pd.testing.assert_series_equal(g.impute(series), series.fillna(7))
+    assert g.impute(pl.Series("b", [None, 1.0])).equals(pl.Series("b", [7.0, 1]), check_names=True)
+
+
+def test_a_polars_column_may_have_an_empty_name():
+    frame = pl.DataFrame({"": ["u"], "a": [2.0], "b": [None]})
+    assert FILLS_SEVEN.impute(frame).to_dicts() == [{"": "u", "a": 2, "b": 7}]
+
+
+def test_a_filled_arrow_table_keeps_its_notes_and_converts_to_pandas():
+    table = pa.Table.from_pandas(GAPPY.astype({"b": "Int64"}).set_axis(["p", "q"]))
+    table = table.cast(table.schema.set(0, table.field(0).with_metadata({"unit": "K"})))
+    filled = covary.Gaussian([0, 7.5], np.eye(2), ["a", "b"]).impute(table)
+    assert filled.to_pandas()["b"].to_dict() == {"p": 7.5, "q": 1}
+    assert filled.field("a").metadata == {b"unit": b"K"}
+
+
+@pytest.mark.parametrize("library", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_batches_may_order_their_columns_differently(library, tmp_path):
+    first = {"note": ["u"], "a": [2.0], "b": [np.nan], "when": [datetime.datetime(2020, 1, 1)]}
+    batches = [library(first), library(dict(reversed(first.items())))]
+    FILLS_SEVEN.impute(batches, out=tmp_path / "filled.csv")
+    for filled in FILLS_SEVEN.impute(batches), tmp_path / "filled.csv":
+        assert_array_equal(as_table(filled).to_numpy(), [[2, 7], [2, 7]])
+
+
+def test_batches_that_cannot_be_joined_or_copied_are_refused():
+    with pytest.raises(DataError, match="several libraries"):
+        FILLS_SEVEN.impute([GAPPY, pl.from_pandas(GAPPY)])
+    with pytest.raises(DataError, match="pass them as a list"):
+        covary.fit(iter([GAPPY.assign(note=[lambda: 0, None])]))
+
+
+def test_an_arrow_stream_from_polars_is_spooled():
+    stream = pa.RecordBatchReader.from_stream(FRAME[:100])  # Its text is held as views.
+    assert as_table(stream).labels().equals(FRAME[:100].select("note", "when"))
+
+
+def test_a_row_of_a_frame_may_hold_labels():
+    for row in GAPPY.iloc[1], next(GAPPY.iloc[::-1, ::-1].itertuples()):
+        assert FILLS_SEVEN.squared_mahalanobis(row) == 45
+
+
+def test_a_pandas_array_is_a_row():
+    assert FILLS_SEVEN.squared_mahalanobis(pd.array([3, None], "Float64")) == 9
+
+
+def test_objects_that_only_convert_to_numbers_are_labels():
+    times = pd.Series(list(np.array([0, 1], "datetime64[s]")), dtype=object)
+    assert as_table(GAPPY.assign(when=times, code=[b"1", b"2"])).columns == ("a", "b")
+
+
+def test_labels_that_files_cannot_hold_are_written_as_text(tmp_path):
+    frame = GAPPY.assign(note=pd.period_range("2020-01", periods=2, freq="M"))
+    FILLS_SEVEN.impute(frame, out=tmp_path / "filled.parquet")
+    assert list(pl.read_parquet(tmp_path / "filled.parquet")["note"]) == ["2020-01", "2020-02"]
+
+
+@pytest.mark.parametrize("rows", [[1, 10**400], pl.DataFrame({"a": [1], "b": [{"c": 1}]})])
+def test_what_no_float_can_hold_is_refused(rows):
+    with pytest.raises(DataError, match="numbers"):
+        FILLS_SEVEN.logpdf(rows)
+
+
+def test_records_and_batches_name_the_given_columns():
+    g = covary.Gaussian([0, 7], [[1, 0.5], [0.5, 1]], ["a", "b"])
+    for given in [{"a": 2}, {"a": 3}], [GAPPY[["a"]][:1], GAPPY[["a"]][1:]]:
+        assert_allclose(g.condition(given).mean, [[8], [8.5]])
+
+
 def test_one_named_row_comes_back_named():
     g = covary.Gaussian([0, 7], np.eye(2), ["a", "b"])
     assert g.impute({"b": None, "a": 1}) == {"b": 7, "a": 1}

@@ -11,6 +11,7 @@ from covary.forms.base import Form, others
 from covary.gaussian.arguments import positions_of
 from covary.gaussian.marginals import Interval, central_interval
 from covary.tables import Block, as_table, rows_for
+from covary.tables.conversion import is_frame
 from covary.tables.names import as_names
 from covary.typing import Data, Floats, Name, read_only
 
@@ -83,7 +84,9 @@ def condition(gaussian: "Gaussian", given: Data, columns: Any) -> Any:
 
 def _with_names(given: Data) -> tuple[Data, Any]:
     """The given values, in a form that can be read again, and the names that came with them."""
-    if isinstance(given, np.ndarray | list | tuple):
+    first = given[0] if isinstance(given, list | tuple) and given else None
+    named = isinstance(first, dict) or is_frame(first)
+    if isinstance(given, np.ndarray | list | tuple) and not named:
         raise ColumnError(
             "say which columns the values belong to: pass a mapping, a table with column names, "
             "or columns="

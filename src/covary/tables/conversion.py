@@ -19,8 +19,12 @@ def as_batch(data: Data, one_row: bool) -> Batch:
         return ArrayBatch(data)
     if package_of(data) == "scipy":
         return ArrayBatch(data.tocsr()) if data.ndim == 2 else as_batch(data.toarray(), one_row)
-    if package_of(data) == "pandas" and data.ndim == 1 and one_row:
-        return RowBatch(_array(data), as_names(data.index.tolist()), type(data))
+    if isinstance(data, tuple) and hasattr(data, "_asdict"):  # A named tuple.
+        data = data._asdict() if one_row else list(data)
+    if hasattr(type(data), "iloc") and data.ndim == 1 and one_row:
+        return _row_of_series(data)
+    if hasattr(type(data), "to_frame"):
+        return frame_batch(data.to_frame(), flat=True)
     if isinstance(data, Mapping) and is_one_row(data, len(data)):
         return _row_of(data)
     data = _framed(data)
@@ -42,11 +46,18 @@ def _array(data: Data) -> NDArray[Any]:
         if array.dtype.kind in "cmM":
             raise TypeError(f"their type is {array.dtype}")
         return array if array.dtype.kind in "fiub" else array.astype(float)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError) as error:
         raise DataError(
             f"the data must be numbers, in rows of equal length ({error}); "
             "pass a data frame if some columns are labels"
         ) from None
+
+
+def _row_of_series(cells: Any) -> Batch:
+    try:
+        return RowBatch(_array(cells), as_names(cells.index.tolist()), type(cells))
+    except DataError:  # Some cells are labels.
+        return frame_batch(cells.to_frame().T.infer_objects())
 
 
 def _row_of(cells: Mapping[Name, Any]) -> Batch:
@@ -58,8 +69,6 @@ def _row_of(cells: Mapping[Name, Any]) -> Batch:
 
 def _framed(data: Data) -> Data:
     """Whatever has named columns becomes a frame. Anything else stays as it is."""
-    if hasattr(type(data), "to_frame"):
-        return data.to_frame()
     if isinstance(data, np.ndarray) and data.dtype.names:
         return _frame_of({name: data[name] for name in data.dtype.names})
     if isinstance(data, list) and data and isinstance(data[0], dict):
@@ -92,7 +101,7 @@ def is_one_row(data: Data, dim: int) -> bool:
 def _is_cell(value: Any) -> bool:
     if isinstance(value, float | int):
         return True
-    return not isinstance(value, list | tuple | dict) and np.ndim(value) == 0
+    return not (isinstance(value, list | tuple | dict) or is_frame(value)) and np.ndim(value) == 0
 
 
 def is_frame(data: Data) -> bool:

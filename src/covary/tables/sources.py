@@ -102,7 +102,13 @@ class Spool:
     def _held(self, batch: Batch) -> Batch:
         """Pickling finds any batch's buffers, and so its size, without copying them."""
         buffers: list[pickle.PickleBuffer] = []
-        rest = pickle.dumps(batch, protocol=5, buffer_callback=buffers.append)
+        try:
+            rest = pickle.dumps(batch, protocol=5, buffer_callback=buffers.append)
+        except Exception as error:  # An object may refuse with any error that it likes.
+            raise DataError(
+                f"the iterator's batches cannot be copied for a second pass ({error}); "
+                "pass them as a list, or drop the columns that hold Python objects"
+            ) from None
         self._held_bytes += len(rest) + sum(buffer.raw().nbytes for buffer in buffers)
         if not self._ours:
             batch = pickle.loads(rest, buffers=[bytearray(buffer.raw()) for buffer in buffers])

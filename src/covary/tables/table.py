@@ -203,8 +203,9 @@ class Table:
         if out is None:
             return next(batches).concatenated(list(batches))
         from covary.tables.files import write
+        from covary.tables.frames.polars import aligned
 
-        write((batch.to_polars() for batch in batches), out, like=None if columns else file)
+        write(aligned(batch.to_polars() for batch in batches), out, like=None if columns else file)
         return None
 
     def derive(

@@ -1,11 +1,13 @@
 """Arrow tables and record batches as batches."""
 
+import json
 from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from covary.errors import DataError
 from covary.kernels.cells import TYPE_CODES, Cells
 from covary.tables.frames.base import FEWEST_CHUNK_ROWS, FrameBatch, Role
 from covary.typing import Floats, Name
@@ -18,22 +20,27 @@ _CODES: dict[Hashable, int] = {
 
 
 class ArrowBatch(FrameBatch):
-    def __init__(self, frame: Any) -> None:
-        super().__init__(frame if isinstance(frame, pa.Table) else pa.table(frame))
+    def __init__(self, frame: Any, flat: bool = False) -> None:
+        super().__init__(frame if isinstance(frame, pa.Table) else pa.table(frame), flat)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A slice would pickle its whole parent.
-        return ArrowBatch, (self.frame.take(np.arange(self.rows)),)
-
-    def concatenated(self, others: Sequence[FrameBatch]) -> Any:
-        frames = [self.frame, *(other.frame for other in others)]
-        return pa.concat_tables(frames, promote_options="permissive") if others else self.frame
+        stream = pa.BufferOutputStream()
+        with pa.ipc.new_stream(stream, self.frame.schema) as writer:
+            writer.write_table(self.frame)
+        return _read_back, (stream.getvalue(),)
 
     def to_polars(self, columns: Sequence[Name] | None = None) -> Any:
         import polars as pl
 
         wanted = self.frame if columns is None else self.frame.select(self._positions(columns))
         return pl.DataFrame(wanted)
+
+    def _joined(self, frames: list[Any]) -> Any:
+        try:
+            return pa.concat_tables(frames, promote_options="permissive")
+        except pa.ArrowTypeError as error:
+            raise DataError(f"give each column one type in all the batches: {error}") from None
 
     def _read_names(self) -> list[Name]:
         return list(self.frame.schema.names)
@@ -51,10 +58,10 @@ class ArrowBatch(FrameBatch):
     def _numbers(self, positions: list[int]) -> Cells:
         from covary.kernels.arrow import arrow_cells
 
-        codes = [_CODES.get(self._types[j]) for j in positions]
+        codes = [_CODES.get(self._types[j], 0) for j in positions]
         everything = positions == list(range(len(self._names)))
         frame = self.frame if everything else self.frame.select(positions)
-        if None in codes:
+        if not all(codes):
             columns = [
                 self.frame.column(j) if code else self._cast(j)
                 for j, code in zip(positions, codes, strict=True)
@@ -74,7 +81,22 @@ class ArrowBatch(FrameBatch):
     def _assembled(self, values: Floats, names: list[Name], picks: list[int]) -> Any:
         first_new, new = len(self._names), values.T
         columns = [self.frame.column(j) if j < first_new else new[j - first_new] for j in picks]
-        every_name = [*self._names, *map(str, names)]
-        return pa.table(
-            columns, [every_name[j] for j in picks], metadata=self.frame.schema.metadata
-        )
+        fields = list(self.frame.schema)
+        notes = {field.name: field.metadata for field in fields}
+        fields += (pa.field(name, "float64", metadata=notes.get(name)) for name in map(str, names))
+        written = {fields[j].name for j in picks if j >= first_new}
+        metadata = _without_pandas_types(self.frame.schema.metadata, written)
+        return pa.table(columns, schema=pa.schema([fields[j] for j in picks], metadata))
+
+
+def _read_back(stream: Any) -> ArrowBatch:
+    return ArrowBatch(pa.ipc.open_stream(stream).read_all())
+
+
+def _without_pandas_types(metadata: dict[bytes, Any] | None, names: set[str]) -> Any:
+    """pandas notes each column's type in a table, and would cast new values back to it."""
+    if not metadata or b"pandas" not in metadata:
+        return metadata
+    notes = json.loads(metadata[b"pandas"])
+    notes["columns"] = [note for note in notes["columns"] if note.get("field_name") not in names]
+    return metadata | {b"pandas": json.dumps(notes)}

@@ -35,8 +35,9 @@ class FrameBatch(Batch):
 
     order = "F"
 
-    def __init__(self, frame: Any) -> None:
-        self.frame, self.rows = frame, len(frame)
+    def __init__(self, frame: Any, flat: bool = False) -> None:
+        """`flat` says that the frame's one column was given as a series."""
+        self.frame, self.rows, self.flat = frame, len(frame), flat
 
     @abstractmethod
     def _read_names(self) -> list[Name]: ...
@@ -56,8 +57,22 @@ class FrameBatch(Batch):
     def _assembled(self, values: Floats, names: list[Name], picks: list[int]) -> Any:
         """A frame of the columns at `picks`, counting this frame's and then those of `values`."""
 
+    @abstractmethod
+    def _joined(self, frames: list[Any]) -> Any:
+        """These frames, one below another, with their columns matched by name."""
+
+    def _as_series(self, frame: Any) -> Any:
+        return frame
+
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.frame,)
+        return type(self), (self.frame, self.flat)
+
+    def concatenated(self, others: Sequence["FrameBatch"]) -> Any:
+        if any(type(other) is not type(self) for other in others):
+            raise DataError("the batches come from several libraries; convert them all to one")
+        frames = [batch.frame for batch in (self, *others)]
+        frame = self._joined(frames) if others else self.frame
+        return self._as_series(frame) if self.flat else frame
 
     def schema(self) -> Schema:
         columns, labels, times = (
@@ -92,7 +107,8 @@ class FrameBatch(Batch):
             picks[j] = first_new + new
         for j in self._unchanged(positions, values) if whole else ():
             picks[j] = j
-        return type(self)(self._assembled(values, [self._names[j] for j in positions], picks))
+        names = [self._names[j] for j in positions]
+        return type(self)(self._assembled(values, names, picks), self.flat)
 
     def _unchanged(self, positions: list[int], values: Floats) -> list[int]:
         """Those of these columns that hold these values already, in a type that would be lost."""

@@ -20,6 +20,9 @@ from covary.typing import Floats, Ints, Name
 _CELLS_PER_CALL, _COLUMNS_PER_CALL = 4096, 16
 _MOST_COPIED_CELLS = 1 << 22
 
+# Objects of these kinds label rows, even though some can be converted to floats.
+_NEVER_NUMBERS = "string", "bytes", "datetime64", "timedelta64", "timedelta", "empty"
+
 
 class PandasBatch(FrameBatch):
     def schema(self) -> Schema:
@@ -32,15 +35,19 @@ class PandasBatch(FrameBatch):
         # Given no type, pandas would box times that have a zone.
         return np.asarray(self._column(column).to_numpy(MICROSECONDS)).view(np.int64)
 
-    def concatenated(self, others: Sequence[FrameBatch]) -> Any:
-        return pd.concat([self.frame, *(other.frame for other in others)]) if others else self.frame
-
     def to_polars(self, columns: Sequence[Name] | None = None) -> Any:
         import polars as pl
 
         if columns is None:
             columns = self._names if self._time_index is None else (self._time_index, *self._names)
         return pl.DataFrame({str(name): _polars_series(self._column(name)) for name in columns})
+
+    def _joined(self, frames: list[Any]) -> Any:
+        return pd.concat(frames)
+
+    def _as_series(self, frame: Any) -> Any:
+        series = frame.iloc[:, 0]
+        return series.rename(None) if isinstance(frame.columns, pd.RangeIndex) else series
 
     def _read_names(self) -> list[Name]:
         return list(self.frame.columns.tolist())
@@ -61,7 +68,7 @@ class PandasBatch(FrameBatch):
         return Role.TIME if kind.kind == "M" else Role.LABEL
 
     def _holds_numbers(self, position: int) -> bool:
-        if pd.api.types.infer_dtype(self.frame.iloc[:, position]) in ("string", "empty"):
+        if pd.api.types.infer_dtype(self.frame.iloc[:, position]) in _NEVER_NUMBERS:
             return False
         try:
             self._array(position)
@@ -91,6 +98,8 @@ class PandasBatch(FrameBatch):
     def _array(self, position: int) -> NDArray[Any]:
         """A column with NaN for its gaps."""
         column = self.frame[self._names[position]]
+        if isinstance(column.dtype, pd.SparseDtype):
+            column = column.sparse.to_dense()
         if isinstance(column.dtype, np.dtype) and column.dtype.kind in "fiub":
             return np.asarray(column.to_numpy())
         if column.dtype.kind in "cm":
@@ -98,16 +107,18 @@ class PandasBatch(FrameBatch):
         single = column.dtype.kind == "f" and column.dtype.itemsize == 4
         try:
             return np.asarray(column.to_numpy(np.float32 if single else float, na_value=np.nan))
-        except (TypeError, ValueError) as error:
+        except (TypeError, ValueError, OverflowError) as error:
             raise self._not_numbers(position, error) from None
 
     def _assembled(self, values: Floats, names: list[Name], picks: list[int]) -> Any:
         old, first_new = self.frame, len(self._names)
-        labels = old.columns if tuple(names) == self._names else names
-        frame = pd.DataFrame(values, old.index, labels, copy=False)
-        if picks != list(range(first_new, first_new + len(names))):
-            frame = pd.concat([old, frame], axis=1).take(picks, axis=1)
-            frame.columns.names = old.columns.names[: frame.columns.nlevels]
+        frame = pd.DataFrame(values, old.index, copy=False)
+        # Joining is also what keeps a subclass.
+        if picks != list(range(first_new, first_new + len(names))) or type(old) is not type(frame):
+            frame = pd.concat([old, frame], axis=1, ignore_index=True).take(picks, axis=1)
+        every_name = *self._names, *names
+        labels = [every_name[j] for j in picks]
+        frame.columns = old.columns if tuple(labels) == self._names else labels
         frame.attrs = old.attrs
         return frame
 
@@ -137,7 +148,12 @@ def _polars_series(column: Any) -> Any:
     import polars as pl
 
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "fiub":
-        return pl.Series(column.to_numpy(), nan_to_null=True)
+        values = column.to_numpy(float if column.dtype == np.longdouble else None)
+        return pl.Series(values, nan_to_null=True)
     if isinstance(column.dtype, np.dtype) and column.dtype.kind == "M":
         return pl.Series(column.to_numpy(MICROSECONDS))
-    return pl.Series(column.to_numpy(object, na_value=None).tolist(), strict=False)
+    cells = column.to_numpy(object, na_value=None).tolist()
+    series = pl.Series(cells, strict=False)
+    if column.dtype.kind == "O" and series.dtype in (pl.Object, pl.Null):  # No file holds these.
+        return pl.Series([None if cell is None else str(cell) for cell in cells], dtype=pl.String)
+    return series

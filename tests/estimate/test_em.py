@@ -154,6 +154,16 @@ def test_gaps_in_a_table_of_low_rank_are_filled_exactly(count, rank, share, rng)
     assert_allclose(g.cov, np.cov(whole.T, ddof=0), atol=1e-6)
 
 
+@pytest.mark.parametrize("unrelated", [0, 1])
+@pytest.mark.parametrize("dim", [70, 80, 90, 100])
+def test_many_multiples_of_one_column_need_no_complete_row(dim, unrelated, rng):
+    multiples = rng.normal(size=(1500, 1)) * rng.normal(size=dim)
+    rows = hide(np.hstack([multiples, rng.normal(size=(1500, unrelated))]), 0.3, rng)
+    g = covary.fit(rows)
+    assert g.rank == 1 + unrelated
+    assert_allclose(g.impute(rows)[:, :dim], multiples, atol=1e-9)
+
+
 def with_sentinels(size):
     rows = correlated(200, 5, np.random.default_rng(0))
     rows[7] = size

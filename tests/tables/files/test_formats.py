@@ -266,3 +266,11 @@ def test_a_workbooks_numbers_are_told_from_text_with_thousands_points(tmp_path):
         sheet.write_column("A1", ["a", "14,25", 1.125, "2,5", "3,75"])
         sheet.write_column("B1", ["b", "15.230", "9.121", "1.210,5", "1,5"])
     assert covary.read(path).rows() == [(14.25, 15230), (1.125, 9121), (2.5, 1210.5), (3.75, 1.5)]
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet", "arrow", "xlsx"])
+def test_names_that_look_like_patterns_are_written(suffix, tmp_path):
+    first = pl.DataFrame({"*": [1.5, 2.5], "^a$": [3.5, 4.5], "a": [5.5, 6.5]})
+    later = pl.DataFrame({"*": [7], "^a$": [8], "a": [9]})
+    write([first, later], tmp_path / f"out.{suffix}")
+    assert covary.read(tmp_path / f"out.{suffix}").rows() == first.rows() + later.rows()

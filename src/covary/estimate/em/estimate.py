@@ -6,6 +6,8 @@ from covary.forms.dense import Dense
 from covary.forms.rank import Factor, invert_lower
 from covary.typing import Floats, Ints
 
+_MOST_HALVINGS = 30
+
 
 class Estimate:
     """A Gaussian of rank r over d columns.
@@ -39,12 +41,22 @@ class Estimate:
         return stacked
 
     def towards(self, stacked: Floats, leap: float) -> "Estimate":
-        """That estimate, but with no spread multiplied or divided by more than `leap`."""
+        """That estimate, but with no spread multiplied or divided by more than `leap`.
+
+        That holds for each column's spread given all the others too. Rows with gaps may not
+        resist a flattening that involves many columns, and it would end the climb.
+        """
         ratios = stacked[1:].take(self.basis, axis=1).diagonal() / self._spreads
         excess = ratios - np.minimum(np.maximum(ratios, 1 / leap), leap)
         if excess.any():
             stacked = stacked - np.append(0.0, excess)[:, None] * self.stacked
-        return self.like(stacked)
+        for _ in range(_MOST_HALVINGS):
+            with np.errstate(all="ignore"):
+                trial = self.like(stacked)
+            if trial.inflation <= self.inflation * leap**2:
+                break
+            stacked = (stacked + self.stacked) / 2
+        return trial
 
     def distance_to(self, stacked: Floats) -> float:
         """About the largest change in a mean or a covariance, in standard deviations."""

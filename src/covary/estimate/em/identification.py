@@ -7,10 +7,9 @@ from covary.estimate.em.ascent import MAX_STEPS, Ascent
 from covary.estimate.em.estimate import Estimate
 from covary.estimate.em.expectation import GappyRows
 from covary.estimate.em.step import Step
-from covary.estimate.em.support import Support, together
-from covary.estimate.roots import accurate_form
+from covary.estimate.em.support import Support, seen_cells, together
 from covary.tables import Block
-from covary.typing import Bools, Floats, Ints
+from covary.typing import Floats, Ints
 
 _REMEDY = "Leave one of them out, or fit with shrinkage= or ridge="
 # The size of a push, in standard deviations. The others are shares of the distance from the answer.
@@ -23,37 +22,24 @@ _FAR_SHARE = 0.9
 
 def require_rows(support: Support) -> None:
     """With no more rows than columns, only exact dependences could fix a fit. They would show in
-    the columns with the fewest gaps, as many as still have more complete rows than columns."""
-    table, columns, basis = support.rows.table, support.rows.columns, support.basis
+    the fullest columns."""
+    columns, basis = support.rows.columns, support.basis
     if columns.count > len(basis):
         return
-    fullest = basis[np.argsort(-columns.weight[basis], kind="stable")]
-
-    def complete_counts(block: Block) -> Ints:
-        return np.asarray(np.logical_and.accumulate(_seen(block)[:, fullest], axis=1).sum(axis=0))
-
-    counts = table.reduce(complete_counts)
-    if counts[-1] == columns.count:  # Only constant columns have gaps.
+    if not support.rows.missed[basis].any():  # Only constant columns have gaps.
         return
-    width = np.count_nonzero(counts > np.arange(1, len(basis) + 1))
-    if not width or accurate_form(*together(table, fullest[:width])).rank == width:
+    if len(support.few_free) == len(support.fullest):
         raise ConvergenceError(
             f"{columns.count} rows with gaps do not determine a fit of {len(basis)} varying "
             "columns. Fit with shrinkage= or ridge=, or use fewer columns"
         )
 
 
-def _seen(block: Block) -> Bools:
-    """Which cells have a value, in the rows that have a weight."""
-    seen = ~np.isnan(block.values)
-    return seen if block.weights is None else seen[block.weights > 0]
-
-
 def require_pairs(support: Support) -> None:
     """Name two columns that no row has together, unless an exact dependence might link them."""
 
     def pair_counts(block: Block) -> Floats:
-        seen = _seen(block).astype(np.float32)
+        seen = seen_cells(block).astype(np.float32)
         return np.asarray(seen.T @ seen, dtype=np.float64)
 
     if support.levels:

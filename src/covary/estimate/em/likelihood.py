@@ -25,6 +25,8 @@ def maximum_likelihood(ascent: Ascent) -> Step:
         support = support.narrowed(support.suspects(rows.complete_form, FINEST_SPREAD))
         rank = len(support.basis)
     assured = count > rank and rows.complete_form.rank >= rank
+    if not assured:
+        support = support.narrowed_to_few()
     if assured and count >= rank + _SPARE_ROWS:
         start = support.estimate(rows.complete_mean, rows.complete_form.root())
     else:

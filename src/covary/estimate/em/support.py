@@ -13,8 +13,8 @@ from covary.estimate.roots import accurate_form, data_resolution
 from covary.forms.dense import Dense
 from covary.forms.rank import triangular_root
 from covary.moments import Moments
-from covary.tables import Table
-from covary.typing import Floats, Ints
+from covary.tables import Block, Table
+from covary.typing import Bools, Floats, Ints
 
 FINEST_SPREAD = 1e-11
 """In standard deviations. Relations that were found apart agree with each other to about this."""
@@ -71,6 +71,39 @@ class Support:
         stacked[0] += point
         return Estimate(stacked, basis, self.resolution)
 
+    @cached_property
+    def fullest(self) -> Ints:
+        """The basis columns with the fewest gaps, as many as have more complete rows than that."""
+        order = self.basis[np.argsort(-self.rows.columns.weight[self.basis], kind="stable")]
+
+        def complete_counts(block: Block) -> Ints:
+            complete = np.logical_and.accumulate(seen_cells(block)[:, order], axis=1)
+            return np.asarray(complete.sum(axis=0))
+
+        counts = self.rows.table.reduce(complete_counts)
+        return order[: np.count_nonzero(counts > np.arange(1, len(order) + 1))]
+
+    @cached_property
+    def few_free(self) -> Ints:
+        """Those of the `fullest` that fix the others among them."""
+        if not len(self.fullest):
+            return self.fullest
+        return self.fullest[accurate_form(*together(self.rows.table, self.fullest)).basis]
+
+    def narrowed_to_few(self) -> "Support":
+        """The flat of a table in which `few_free` fix every other column; or else this object.
+
+        Asking it of every column rules out a dependence that a few rows show by chance.
+        """
+        few = self.few_free
+        if len(few) == len(self.fullest):
+            return self
+        groups = [np.sort(np.append(few, j)) for j in np.setdiff1d(self.basis, few)]
+        if self.narrowed(groups[-1:]) is self:  # Most tables are ruled out in one pass.
+            return self
+        narrower = self.narrowed(groups)
+        return narrower if len(narrower.basis) == len(few) else self
+
     def suspects(self, form: Dense, spread: float) -> list[Ints]:
         """Groups of basis columns that are dependent to within `spread` under this covariance."""
         std = self.rows.std[self.basis]
@@ -117,6 +150,12 @@ class Support:
             weights = np.zeros(len(self.rows.std))
             weights[columns] = own / np.linalg.norm(own)
             yield weights, float(weights[columns] @ mean)
+
+
+def seen_cells(block: Block) -> Bools:
+    """Which cells have a value, in the rows that have a weight."""
+    seen = ~np.isnan(block.values)
+    return seen if block.weights is None else seen[block.weights > 0]
 
 
 def together(table: Table, positions: Ints) -> tuple[Table, Moments]:

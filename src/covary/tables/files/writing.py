@@ -124,7 +124,7 @@ def _write_columns(frames: Iterator[pl.DataFrame], file: IO[bytes], suffix: str)
 
     def batches(*_: object) -> Iterator[pl.DataFrame]:
         try:
-            yield from (frame.cast(first.schema) for frame in chain([first], frames))
+            yield from (_typed_like(first, frame) for frame in chain([first], frames))
         except BaseException as error:  # Polars would wrap it in an error of its own.
             failures.append(error)
 
@@ -135,6 +135,14 @@ def _write_columns(frames: Iterator[pl.DataFrame], file: IO[bytes], suffix: str)
         raise OSError(str(error)) from error
     if failures:
         raise failures[0]
+
+
+def _typed_like(first: pl.DataFrame, frame: pl.DataFrame) -> pl.DataFrame:
+    """Column by column, since Polars would take a name such as * for a pattern."""
+    if frame.dtypes == first.dtypes:
+        return frame
+    pairs = zip(frame, first.dtypes, strict=True)
+    return pl.DataFrame({column.name: column.cast(kind) for column, kind in pairs})
 
 
 def _write_array(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
@@ -170,7 +178,9 @@ def _write_workbook(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
                     f"a sheet holds {_SHEET_ROWS:,} rows and {_SHEET_COLUMNS:,} columns; "
                     "write .csv or .parquet"
                 )
-            for row in chain([] if line else [frame.columns], frame.fill_nan(None).iter_rows()):
+            # Polars would take a name such as * for a pattern.
+            cells = frame.rename({name: str(j) for j, name in enumerate(frame.columns)})
+            for row in chain([] if line else [frame.columns], cells.fill_nan(None).iter_rows()):
                 sheet.write_row(line, 0, row)
                 line += 1
         try:

@@ -106,9 +106,9 @@ def blas_for(dim: int) -> AbstractContextManager[None]:
     """The BLAS threads that suit d x d matrices.
 
     NumPy and SciPy each have their own, which spin against each other when work is short. The
-    smallest matrices never wake them.
+    smallest matrices never wake them; LAPACK's eigensolver does from 26 rows on.
     """
-    return single_threaded_blas() if 32 < dim <= 1000 else nullcontext()
+    return single_threaded_blas() if 24 < dim <= 1000 else nullcontext()
 
 
 def _after_fork() -> None:

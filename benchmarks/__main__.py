@@ -69,7 +69,7 @@ def _run(race: Race, contest: Contest, repeats: int, peer_pattern: str) -> bool:
             continue
         try:
             peer = best_time(call, repeats)
-        except (ImportError, FileNotFoundError):
+        except ImportError, FileNotFoundError:
             notes.append(f"{name} absent")
         except Exception as failure:
             print(f"{name}: {failure}", file=sys.stderr)

@@ -8,7 +8,6 @@ from joblib import parallel_config
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import covariance, decomposition, discriminant_analysis, linear_model, naive_bayes
 from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
-from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline

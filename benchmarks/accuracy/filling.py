@@ -51,7 +51,6 @@ def interpolation(table: np.ndarray) -> np.ndarray:
 
 
 def iterative_imputer(table: np.ndarray) -> np.ndarray:
-    from sklearn.experimental import enable_iterative_imputer  # noqa: F401
     from sklearn.impute import IterativeImputer
 
     with warnings.catch_warnings(action="ignore"):

@@ -3,7 +3,6 @@
 from functools import partial
 
 from sklearn import covariance, discriminant_analysis, linear_model, naive_bayes
-from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer
 
 import covary.sklearn as ours

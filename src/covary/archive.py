@@ -6,7 +6,7 @@ import zipfile
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, ClassVar, Self, TypeAlias, TypeVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,10 +19,8 @@ VERSION = 1
 MAX_UNPACKED_BYTES = 8 << 30
 MAX_HEADER_BYTES = 256 << 20
 
-State: TypeAlias = dict[str, Any]
+type State = dict[str, Any]
 """Nested dicts and lists of JSON values and numeric arrays. Lists come back as tuples."""
-
-T = TypeVar("T")
 
 
 class Saved(ABC):
@@ -83,7 +81,7 @@ def write(path: FilePath, kind: str, state: State, *, compress: bool = False) ->
                 np.lib.format.write_array(member, array, version=(1, 0), allow_pickle=False)
 
 
-def read(path: FilePath, restore: Callable[[str, State], T]) -> T:
+def read[T](path: FilePath, restore: Callable[[str, State], T]) -> T:
     """Open a model file and hand its kind and state to `restore`."""
     path = Path(path).expanduser()
     if not path.is_file():
@@ -95,7 +93,7 @@ def read(path: FilePath, restore: Callable[[str, State], T]) -> T:
             with zipfile.ZipFile(stream) as file, np.errstate(all="ignore"):
                 header = _header(file, path)
                 return restore(header["kind"], _with_arrays(header["state"], file))
-        except (FileError, LimitError):
+        except FileError, LimitError:
             raise
         except Exception as error:  # Damage can surface anywhere, from zlib to a constructor.
             raise FileError(

@@ -5,9 +5,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from html import escape
 from itertools import islice
-from typing import Any, TypeAlias
+from typing import Any
 
-Rows: TypeAlias = Mapping[str, Any]
+type Rows = Mapping[str, Any]
 """A small table, as equally long columns under their headings."""
 
 _MOST_ROWS = 40
@@ -29,7 +29,9 @@ class Displayed(ABC):
 def text_table(caption: str, columns: Rows) -> str:
     rows = [list(columns), *_cells(columns)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])] for row in rows)
+    lines = (
+        [row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:], strict=True)] for row in rows
+    )
     return "\n".join([caption, *map("  ".join, lines)])
 
 

@@ -39,7 +39,7 @@ class MissingExtraError(CovaryError, ImportError):
     """An optional dependency is not installed."""
 
     @classmethod
-    def of(cls, extra: str) -> "MissingExtraError":
+    def of(cls, extra: str) -> MissingExtraError:
         return cls(f'this needs an extra; in a covary checkout, run: pip install ".[{extra}]"')
 
 

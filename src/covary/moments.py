@@ -44,7 +44,7 @@ class Moments(Saved):
             array.setflags(write=False)
 
     @classmethod
-    def of(cls, data: Data, weights: Any = None) -> "Moments":
+    def of(cls, data: Data, weights: Any = None) -> Moments:
         """Summarise complete rows. Gaps are an error: `covary.fit` takes them into account."""
         table = as_table(data, weights)
         require_dense(table.dim)
@@ -63,7 +63,7 @@ class Moments(Saved):
         return table.reduce(summarise)
 
     @classmethod
-    def of_block(cls, block: Block, columns: Sequence[Name]) -> "Moments":
+    def of_block(cls, block: Block, columns: Sequence[Name]) -> Moments:
         """The moments of a block's complete rows; `incomplete` counts the others."""
         from covary.kernels.moments import centred_sums
 
@@ -91,7 +91,7 @@ class Moments(Saved):
         """`weight - ddof`, which must be positive."""
         return divisor(self.weight, ddof)
 
-    def about(self, mean: Floats | None) -> "Moments":
+    def about(self, mean: Floats | None) -> Moments:
         """The same rows with their scatter taken about a known mean, if there is one."""
         if mean is None:
             return self
@@ -99,7 +99,7 @@ class Moments(Saved):
         scatter = self.scatter + self.weight * np.outer(step, step)
         return replace(self, origin=mean.copy(), offset=np.zeros(self.dim), scatter=scatter)
 
-    def select(self, columns: Sequence[Name]) -> "Moments":
+    def select(self, columns: Sequence[Name]) -> Moments:
         """The moments of these columns, in this order."""
         picked = find(as_names(columns), self.columns, "the summary")
         return replace(
@@ -110,7 +110,7 @@ class Moments(Saved):
             scatter=self.scatter[np.ix_(picked, picked)],
         )
 
-    def __add__(self, other: "Moments") -> "Moments":
+    def __add__(self, other: Moments) -> Moments:
         if not isinstance(other, Moments):
             return NotImplemented
         if other.columns != self.columns:
@@ -131,7 +131,7 @@ class Moments(Saved):
         count = self.count + other.count
         return Moments(self.columns, count, weight, self.origin, offset, scatter, incomplete)
 
-    def __radd__(self, other: int) -> "Moments":
+    def __radd__(self, other: int) -> Moments:
         """Lets `sum` start from zero."""
         return self if other == 0 else NotImplemented
 

@@ -3,20 +3,18 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Protocol, TypeVar
-
-T = TypeVar("T")
+from typing import Protocol
 
 
 class Listener(Protocol):
-    def __call__(self, steps: Iterable[T], description: str, total: int | None) -> Iterable[T]:
+    def __call__[T](self, steps: Iterable[T], description: str, total: int | None) -> Iterable[T]:
         """Pass `steps` through, showing progress on the way."""
 
 
 _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
 
 
-def track(steps: Iterable[T], description: str, total: int | None = None) -> Iterable[T]:
+def track[T](steps: Iterable[T], description: str, total: int | None = None) -> Iterable[T]:
     """The same steps, reported to the current listener."""
     listener = _listener.get()
     return steps if listener is None else listener(steps, description, total)

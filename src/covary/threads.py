@@ -8,12 +8,9 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from itertools import chain, islice
-from typing import Any, TypeVar
+from typing import Any
 
 from covary.errors import ParameterError
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 _worker = threading.local()
 
@@ -29,7 +26,7 @@ def thread_count() -> int:
     return os.cpu_count() or 1
 
 
-def thread_map(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+def thread_map[T, R](function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """`map` on the pool. Results keep their order, and only a few items are held at a time."""
     rest = iter(items)
     head = list(islice(rest, 2))

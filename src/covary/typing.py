@@ -2,21 +2,21 @@
 
 from collections.abc import Hashable
 from os import PathLike
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Floats: TypeAlias = NDArray[np.float64]
-Ints: TypeAlias = NDArray[np.int64]
-Bools: TypeAlias = NDArray[np.bool_]
-FilePath: TypeAlias = str | PathLike[str]
-Seed: TypeAlias = int | np.random.Generator | None
+type Floats = NDArray[np.float64]
+type Ints = NDArray[np.int64]
+type Bools = NDArray[np.bool_]
+type FilePath = str | PathLike[str]
+type Seed = int | np.random.Generator | None
 
-Name: TypeAlias = Hashable
+type Name = Hashable
 """A column's name: usually text, or its position when the table has no header."""
 
-Data: TypeAlias = Any
+type Data = Any
 """An array, nested list, pandas, Polars, Arrow or Dask table, path, glob or iterator of batches."""
 
 

@@ -38,7 +38,7 @@ class Beta(Saved, Displayed):
         a, b = self._pair.alpha.tolist()
         vars(self).update(a=a, b=b)
 
-    def update(self, data: Data = None, *, successes: float = 0, failures: float = 0) -> "Beta":
+    def update(self, data: Data = None, *, successes: float = 0, failures: float = 0) -> Beta:
         """The posterior: Beta(a + successes, b + failures)."""
         return Beta(*self._pair.update(counts=_counts(data, successes, failures)).alpha)
 

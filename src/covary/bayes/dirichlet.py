@@ -53,7 +53,7 @@ class Dirichlet(Saved, Displayed):
             )
         vars(self).update(alpha=values, categories=names)
 
-    def update(self, data: Any = None, *, counts: Any = None) -> "Dirichlet":
+    def update(self, data: Any = None, *, counts: Any = None) -> Dirichlet:
         """The posterior: alpha + counts."""
         return Dirichlet(self.alpha + _counts(self.categories, data, counts), self.categories)
 

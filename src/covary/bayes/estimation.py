@@ -61,7 +61,7 @@ class _Tally:
     least: float
     greatest: float
 
-    def __add__(self, other: "_Tally") -> "_Tally":
+    def __add__(self, other: _Tally) -> _Tally:
         ends = min(self.least, other.least), max(self.greatest, other.greatest)
         return _Tally(self.moments + other.moments, *ends)
 
@@ -130,7 +130,7 @@ def _attempt(function: Callable[[Floats], Any], rows: Floats) -> Floats | None:
     """One number for each row, or None if the function does not give that."""
     try:
         values = np.asarray(function(_arguments(rows)), dtype=float)
-    except (TypeError, ValueError, IndexError, AttributeError):
+    except TypeError, ValueError, IndexError, AttributeError:
         return None
     return values if values.shape == (len(rows),) else None
 

@@ -53,7 +53,7 @@ class GaussianMean(Saved, Displayed):
             raise SingularError("cov is singular; use Gaussian.observe for readings without noise")
         vars(self).update(belief=belief, noise=noise.marginal(belief.columns))
 
-    def update(self, data: Data) -> "GaussianMean":
+    def update(self, data: Data) -> GaussianMean:
         """The posterior: precision = prior precision + n inverse(cov)."""
         likelihood = self._likelihood(rows_or_moments(data, self.belief.columns))
         if likelihood is None:

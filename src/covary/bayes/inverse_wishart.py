@@ -54,7 +54,7 @@ class NormalInverseWishart(Saved, Displayed):
             )
         vars(self).update(shape=shape, strength=float(strength), dof=float(dof))
 
-    def update(self, data: Data) -> "NormalInverseWishart":
+    def update(self, data: Data) -> NormalInverseWishart:
         """The posterior: the prior is the moments of `strength` imagined rows, and they merge."""
         seen = self._moments(data)
         imagined = Moments(self.columns, 0, self.strength, self.mean, 0 * self.mean, self.scale)

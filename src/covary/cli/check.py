@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -14,7 +14,6 @@ from covary.cli.reading import Reader, TableFile, reads_tables
 if TYPE_CHECKING:
     from covary.sensors.monitor import Check, Episode, Event, Monitor
 
-E = TypeVar("E")
 
 _MOST_SHOWN = 40
 
@@ -47,12 +46,12 @@ def check(
     raise typer.Exit(int(found))
 
 
-def _news(result: "Check") -> list["Episode"]:
+def _news(result: Check) -> list[Episode]:
     """All but the duplicate columns, which were there in the normal rows too."""
     return [*result.event_list, *(f for f in result.finding_list if f.kind != "duplicate")]
 
 
-def _follow(monitor: "Monitor", batches: Iterable[Any], unwanted: frozenset[int]) -> bool:
+def _follow(monitor: Monitor, batches: Iterable[Any], unwanted: frozenset[int]) -> bool:
     """Tell each episode when it begins and when it ends. Returns whether there was any."""
     result, found = None, False
     ongoing: dict[tuple[object, ...], dict[str, Any]] = {}
@@ -74,7 +73,7 @@ def _follow(monitor: "Monitor", batches: Iterable[Any], unwanted: frozenset[int]
     return found
 
 
-def _show_json(result: "Check", monitor: "Monitor") -> None:
+def _show_json(result: Check, monitor: Monitor) -> None:
     output.show_json(
         {
             "rows": len(result.score),
@@ -87,7 +86,7 @@ def _show_json(result: "Check", monitor: "Monitor") -> None:
     )
 
 
-def _show(result: "Check", monitor: "Monitor") -> None:
+def _show(result: Check, monitor: Monitor) -> None:
     from covary.sensors.monitor import note_on_alarms
 
     rows, alarms = len(result.score), int(result.alarm.sum())
@@ -112,7 +111,7 @@ def _show(result: "Check", monitor: "Monitor") -> None:
         output.show_table(("finding", "start", "end", "detail"), lines)
 
 
-def _foremost(episodes: Sequence[E], size: Callable[[E], float], words: str) -> Sequence[E]:
+def _foremost[E](episodes: Sequence[E], size: Callable[[E], float], words: str) -> Sequence[E]:
     """As many of the largest as a terminal can show, in their order."""
     if len(episodes) <= _MOST_SHOWN:
         return episodes
@@ -121,7 +120,7 @@ def _foremost(episodes: Sequence[E], size: Callable[[E], float], words: str) -> 
     return [episode for episode in episodes if episode in largest]
 
 
-def _event_row(event: "Event") -> tuple[object, ...]:
+def _event_row(event: Event) -> tuple[object, ...]:
     record = event.record()
     blamed = event.sensors, f"{event.share:.0%}", event.observed, event.expected
     unblamed = "no single sensor", None, None, None

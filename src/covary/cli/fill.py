@@ -55,7 +55,7 @@ def _beside(out: Path) -> Path:
     return out.parent / f"{out.name.removesuffix(suffix)}.cells{kind}"
 
 
-def _show(filled: "Filled", as_json: bool) -> None:
+def _show(filled: Filled, as_json: bool) -> None:
     """The accuracy, with a line for each column that had gaps."""
     accuracy = filled.accuracy
     figures = accuracy.by_column()

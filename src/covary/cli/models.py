@@ -42,19 +42,19 @@ def load_kind(path: Path, wanted: str, *also: str) -> Any:
     return model
 
 
-def load_gaussian(path: Path) -> tuple[Any, "Gaussian"]:
+def load_gaussian(path: Path) -> tuple[Any, Gaussian]:
     """A Gaussian, a monitor or principal components, and the Gaussian that it holds."""
     model = load_kind(path, "gaussian", "monitor", "pca")
     return model, model if model.kind == "gaussian" else model.gaussian
 
 
-def monitor_record(monitor: "Monitor") -> dict[str, Any]:
+def monitor_record(monitor: Monitor) -> dict[str, Any]:
     """A monitor's settings and measured rates, for JSON."""
     names = "columns", "rows", "lags", "limit", "false_alarm", "measured_rate", "block_rates"
     return {name: getattr(monitor, name) for name in (*names, "notes")}
 
 
-def show_variances(pca: "Explained") -> None:
+def show_variances(pca: Explained) -> None:
     percents = 100 * pca.variance_ratio
     together = [round(total, 2) for total in accumulate(percents)]
     output.show_table(
@@ -63,14 +63,14 @@ def show_variances(pca: "Explained") -> None:
     )
 
 
-def gaussian_record(gaussian: "Gaussian") -> dict[str, Any]:
+def gaussian_record(gaussian: Gaussian) -> dict[str, Any]:
     """A Gaussian for JSON, with its matrices unless they are huge."""
     names = ["rank", "columns", "mean", "std"]
     names += ["cov", "corr"] if gaussian.dim <= _MOST_COMPARED_COLUMNS else []
     return {"form": gaussian.form.kind} | {name: getattr(gaussian, name) for name in names}
 
 
-def describe(gaussian: "Gaussian") -> None:
+def describe(gaussian: Gaussian) -> None:
     """Print the columns, and the pairs that move together most."""
     import numpy as np
 

@@ -98,7 +98,7 @@ def _plain(value: Any) -> Any:
     return value if value is None or isinstance(value, int | str) else str(value)
 
 
-def guard(out: "FilePath | None", *inputs: "FilePath | None", overwrite: bool = False) -> None:
+def guard(out: FilePath | None, *inputs: FilePath | None, overwrite: bool = False) -> None:
     """Refuse, before any work, an output that cannot be written or is one of the inputs."""
     if out is None:
         return

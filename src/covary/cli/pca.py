@@ -121,7 +121,7 @@ def _bed_for(file: str) -> str | None:
     return f"{prefix}.bed" if Path(f"{prefix}.bed").is_file() else None
 
 
-def _of_genotypes(job: _Job, label_column: str | None) -> tuple["Explained", dict[str, Any]]:
+def _of_genotypes(job: _Job, label_column: str | None) -> tuple[Explained, dict[str, Any]]:
     from covary.genotypes import Fileset, genotype_pca, read_labels
 
     outputs = job.outputs("eigenvec", "eigenval")
@@ -162,7 +162,7 @@ def _of_genotypes(job: _Job, label_column: str | None) -> tuple["Explained", dic
 
 def _of_table(
     job: _Job, reader: Reader, standardize: bool, whiten: bool, weights: str | None
-) -> tuple["Explained", dict[str, Any]]:
+) -> tuple[Explained, dict[str, Any]]:
     from covary import decomposition
     from covary.tables import as_table
 

@@ -78,7 +78,7 @@ class Reader:
         given = asdict(self) | {"scheduler": None}
         return {name: value for name, value in given.items() if value is not None}
 
-    def scan(self, path: "FilePath") -> "DataFile":
+    def scan(self, path: FilePath) -> DataFile:
         """Open a table, and say on stderr what was read."""
         from covary.tables.files import scan
 
@@ -90,7 +90,7 @@ class Reader:
             file.remote = DaskTable.scattered(file)
         return file
 
-    def follow(self, path: "FilePath", columns: Sequence["Name"]) -> Iterator["pl.DataFrame"]:
+    def follow(self, path: FilePath, columns: Sequence[Name]) -> Iterator[pl.DataFrame]:
         """Frames of these columns and the time, as rows arrive."""
         from covary.tables.files import follow
 
@@ -98,7 +98,7 @@ class Reader:
         wanted = [name for j, name in enumerate(columns) if j not in unwanted]
         return follow(path, **self.options | {"columns": wanted or columns})
 
-    def unwanted(self, columns: Sequence["Name"]) -> frozenset[int]:
+    def unwanted(self, columns: Sequence[Name]) -> frozenset[int]:
         """The positions of a model's columns that --columns and --exclude leave out."""
         from covary.tables.files.options import Options
 

@@ -56,12 +56,12 @@ def report(
     output.note(f"Wrote {out}.")
 
 
-def as_record(written: "Report") -> dict[str, Any]:
+def as_record(written: Report) -> dict[str, Any]:
     verdict = {"headline": written.headline, "verdict": dict(written.verdict)}
     return {"path": written.path, **verdict, **written.facts}
 
 
-def show_verdict(written: "Report") -> None:
+def show_verdict(written: Report) -> None:
     output.say(written.headline)
     indent = 4 + max(len(topic) for topic, _ in written.verdict)
     width = max(min(shutil.get_terminal_size((100, 0)).columns, 110), 60)

@@ -9,11 +9,8 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from importlib.abc import MetaPathFinder
 from threading import Lock, Thread
-from typing import TypeVar
 
 from covary.cli import output
-
-T = TypeVar("T")
 
 _PATIENCE_SECONDS = 0.5
 _CLEAN_UP_SECONDS = 2
@@ -39,7 +36,7 @@ def stop_promptly() -> None:
     Thread(target=watch, daemon=True).start()
 
 
-def progress_bar(steps: Iterable[T], description: str, total: int | None) -> Iterator[T]:
+def progress_bar[T](steps: Iterable[T], description: str, total: int | None) -> Iterator[T]:
     """Pass the steps through. On a terminal, a loop that keeps the user waiting gets a bar."""
     rest = iter(steps)
     if sys.stderr.isatty():
@@ -54,7 +51,7 @@ def progress_bar(steps: Iterable[T], description: str, total: int | None) -> Ite
     yield from rest
 
 
-def _with_bar(steps: Iterator[T], description: str, done: int, total: int | None) -> Iterator[T]:
+def _with_bar[T](steps: Iterator[T], description: str, done: int, total: int | None) -> Iterator[T]:
     from rich import progress
     from rich.console import Console
 

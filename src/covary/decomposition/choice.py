@@ -22,7 +22,7 @@ class Choice:
     share: float | None = None
 
     @classmethod
-    def of(cls, components: float | None, rows: float, columns: int) -> "Choice":
+    def of(cls, components: float | None, rows: float, columns: int) -> Choice:
         """What a caller's `components` means for a table of this shape."""
         varying = int(min(max(rows - 1, 1), columns))  # Centring costs one direction.
         if components is None:

@@ -5,7 +5,6 @@ Block Lanczos with full reorthogonalisation and thick restarts. Vectors are rows
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from covary.progress import track
 from covary.threads import single_threaded_blas
 from covary.typing import Floats
 
-Multiply: TypeAlias = Callable[[Floats], Floats]
+type Multiply = Callable[[Floats], Floats]
 """vectors (b, dim) -> vectors @ matrix"""
 
 RESOLVED = 1e-5

@@ -58,7 +58,7 @@ class _Sums:
     deviance: float
     """-2 log likelihood, less a constant."""
 
-    def __add__(self, other: "_Sums") -> "_Sums":
+    def __add__(self, other: _Sums) -> _Sums:
         return _Sums(**{name: value + getattr(other, name) for name, value in vars(self).items()})
 
 

@@ -105,7 +105,7 @@ class _Centred:
     left: Floats
     right: Floats
 
-    def transposed(self) -> "_Centred":
+    def transposed(self) -> _Centred:
         return _Centred(self.matrix.T.tocsr(), self.right, self.left)
 
     def transposed_times(self, columns: Floats) -> Floats:

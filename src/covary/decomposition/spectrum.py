@@ -60,10 +60,12 @@ def _leading(gram: Floats, count: int) -> tuple[Floats, Floats]:
             )
     if 4 * count < side:
         subset = side - count, side - 1
-        values, vectors = scipy.linalg.eigh(gram, subset_by_index=subset, check_finite=False)
-    else:
-        values, vectors = np.linalg.eigh(gram)
-    return values[::-1], vectors.T[::-1]
+        with suppress(np.linalg.LinAlgError):
+            values, vectors = scipy.linalg.eigh(gram, subset_by_index=subset, check_finite=False)
+            if len(values) == count:  # Among many equal eigenvalues, bisection may lose some.
+                return values[::-1], vectors.T[::-1]
+    values, vectors = np.linalg.eigh(gram)
+    return np.asarray(values[::-1]), vectors.T[::-1]
 
 
 def _suits_krylov(gram: Floats, count: int) -> bool:

@@ -24,7 +24,7 @@ class ColumnMoments:
     """The rows with a value and a positive weight."""
 
     @classmethod
-    def of(cls, table: Table) -> "ColumnMoments":
+    def of(cls, table: Table) -> ColumnMoments:
         """A column with no values is an error."""
         columns = table.reduce(partial(cls.of_block, columns=table.columns))
         if not columns.weight.all():
@@ -34,7 +34,7 @@ class ColumnMoments:
         return columns
 
     @classmethod
-    def of_block(cls, block: Block, columns: Sequence[Name]) -> "ColumnMoments":
+    def of_block(cls, block: Block, columns: Sequence[Name]) -> ColumnMoments:
         """Here a column may have no values."""
         from covary.kernels.columns import column_sums
 
@@ -45,7 +45,7 @@ class ColumnMoments:
         return cls(*sums)
 
     @classmethod
-    def from_moments(cls, moments: Moments) -> "ColumnMoments":
+    def from_moments(cls, moments: Moments) -> ColumnMoments:
         weight = np.full(moments.dim, moments.divisor())
         return cls(
             weight, moments.origin, moments.offset, moments.scatter.diagonal(), moments.count
@@ -59,13 +59,13 @@ class ColumnMoments:
     def variance(self) -> Floats:
         return self.scatter / self.weight
 
-    def about(self, mean: Floats | None) -> "ColumnMoments":
+    def about(self, mean: Floats | None) -> ColumnMoments:
         if mean is None:
             return self
         scatter = self.scatter + self.weight * ((self.origin - mean) + self.offset) ** 2
         return ColumnMoments(self.weight, mean, np.zeros(len(mean)), scatter, self.count)
 
-    def __add__(self, other: "ColumnMoments") -> "ColumnMoments":
+    def __add__(self, other: ColumnMoments) -> ColumnMoments:
         weight = self.weight + other.weight
         origin = np.where(self.weight > 0, self.origin, other.origin)
         share = other.weight / np.where(weight > 0, weight, 1.0)

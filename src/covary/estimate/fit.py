@@ -18,7 +18,7 @@ from covary.moments import Moments, divisor
 from covary.tables import Table, as_table
 from covary.typing import Data, Floats
 
-Structure = Literal["full", "diagonal", "isotropic"]
+type Structure = Literal["full", "diagonal", "isotropic"]
 
 
 def fit(

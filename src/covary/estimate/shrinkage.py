@@ -2,7 +2,7 @@
 
 import contextlib
 from numbers import Real
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from covary.tables import Block, Table
 from covary.threads import blas_for
 from covary.typing import Floats
 
-Shrinkage: TypeAlias = float | Literal["ledoit-wolf", "oas"] | None
+type Shrinkage = float | Literal["ledoit-wolf", "oas"] | None
 
 # With gaps and fewer rows than this, the likelihood seldom has a maximum.
 _FEWEST_ROWS_A_COLUMN = 5

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 class Conditional(NamedTuple):
     """The covariance of the rest, and the map from centred given values to their centred mean."""
 
-    form: "Form"
+    form: Form
     shift: Callable[[Floats], Floats]
 
 
@@ -74,7 +74,7 @@ class Form(ABC):
     def diagonal(self) -> Floats: ...
 
     @abstractmethod
-    def scale(self, factors: Floats) -> "Form":
+    def scale(self, factors: Floats) -> Form:
         """The covariance once each column is multiplied by its factor, which is not zero."""
 
     @abstractmethod
@@ -95,11 +95,11 @@ class Form(ABC):
     def draw(self, white: Floats, mean: Floats, out: Floats) -> None:
         np.add(self.color(white), mean, out=out)
 
-    def times(self, factor: float) -> "Form":
+    def times(self, factor: float) -> Form:
         """The covariance multiplied by a positive number."""
         return self if factor == 1 else self.scale(np.full(self.dim, factor**0.5))
 
-    def take(self, positions: Ints) -> "Form":
+    def take(self, positions: Ints) -> Form:
         """The marginal of these columns, in this order."""
         return self.dense.take(positions)
 
@@ -107,7 +107,7 @@ class Form(ABC):
         """`given` and `rest` together hold every position once."""
         return self.dense.condition(given, rest)
 
-    def allowing(self, sizes: Floats) -> "Form":
+    def allowing(self, sizes: Floats) -> Form:
         """The same covariance, for a mean that was summed from terms of these sizes.
 
         A constant column's value is then known only to their rounding, which may exceed its own.
@@ -147,7 +147,7 @@ class Form(ABC):
         return ROOT_RESOLUTION * np.sqrt(self.diagonal())
 
     @cached_property
-    def dense(self) -> "Dense":
+    def dense(self) -> Dense:
         from covary.forms.dense import Dense
 
         return Dense.from_root(self.root(), self.resolution)

@@ -61,7 +61,7 @@ class Dense(Form):
         epsilon: float = EPSILON,
         names: Sequence[Name] | None = None,
         what: str = "covariance",
-    ) -> "Dense":
+    ) -> Dense:
         """`epsilon` is the relative rounding of its entries. The array is kept, not copied."""
         names = range(len(cov)) if names is None else names
         std, corr, symmetric = correlation_of(cov, epsilon, names, what)
@@ -77,13 +77,13 @@ class Dense(Form):
         return form
 
     @classmethod
-    def from_gram(cls, cov: Floats) -> "Dense":
+    def from_gram(cls, cov: Floats) -> Dense:
         """Like `from_cov`, for cross products that covary summed itself and need not check."""
         std = np.sqrt(cov.diagonal())
         return cls._factored(cov, std, scaled_to_correlation(cov, std), EPSILON)
 
     @classmethod
-    def _factored(cls, cov: Floats, std: Floats, corr: Floats, epsilon: float) -> "Dense":
+    def _factored(cls, cov: Floats, std: Floats, corr: Floats, epsilon: float) -> Dense:
         if not std.all():
             varying = np.flatnonzero(std)
             picked, inner = np.ix_(varying, varying), None
@@ -100,7 +100,7 @@ class Dense(Form):
     @classmethod
     def from_root(
         cls, root: Floats, resolution: Floats | None = None, cov: Floats | None = None
-    ) -> "Dense":
+    ) -> Dense:
         """The covariance root @ root.T, with its rank decided at the parent's `resolution`."""
         std = np.sqrt(squared_norms(root))
         finest = ROOT_RESOLUTION * std
@@ -113,7 +113,7 @@ class Dense(Form):
         return _spread_out(inner, varying, resolution, cov)
 
     @classmethod
-    def from_precision(cls, precision: Floats, epsilon: float, names: Sequence[Name]) -> "Dense":
+    def from_precision(cls, precision: Floats, epsilon: float, names: Sequence[Name]) -> Dense:
         factored = cls.from_cov(precision, epsilon, names, "precision")
         if factored.rank < factored.dim:
             raise SingularError(
@@ -139,7 +139,7 @@ class Dense(Form):
         return super().resolution if self._resolution is None else self._resolution
 
     @property
-    def dense(self) -> "Dense":
+    def dense(self) -> Dense:
         return self
 
     @cached_property
@@ -156,16 +156,16 @@ class Dense(Form):
         """The standard deviation of each basis column, given the other basis columns."""
         return squared_norms(self._inverse.T) ** -0.5
 
-    def with_resolution(self, resolution: Floats) -> "Dense":
+    def with_resolution(self, resolution: Floats) -> Dense:
         return Dense(Factor(self._root, self.basis, self._inverse), resolution, self._cov)
 
-    def allowing(self, sizes: Floats) -> "Dense":
+    def allowing(self, sizes: Floats) -> Dense:
         if self.rank == self.dim:
             return self
         rounding = np.where(self.diagonal() > 0, 0.0, 2 * EPSILON * sizes)
         return self.with_resolution(np.maximum(self.resolution, rounding))
 
-    def extended(self, positions: Ints, spanning: Floats, resolution: Floats) -> "Dense":
+    def extended(self, positions: Ints, spanning: Floats, resolution: Floats) -> Dense:
         """The covariance of spanning @ x, where the rows at `positions` are the identity."""
         factor = Factor(spanning @ self._root, positions[self.basis], self._inverse)
         return Dense(factor, resolution)
@@ -220,7 +220,7 @@ class Dense(Form):
             self._precision = self._whitener @ self._whitener.T
         return self._precision
 
-    def take(self, positions: Ints) -> "Dense":
+    def take(self, positions: Ints) -> Dense:
         cov = None if self._cov is None else self._cov[np.ix_(positions, positions)]
         moved = np.full(self.dim, -1)
         moved[positions] = np.arange(len(positions))
@@ -229,7 +229,7 @@ class Dense(Form):
             return Dense(factor, self.resolution[positions], cov)
         return Dense.from_root(self._root[positions], self.resolution[positions], cov)
 
-    def scale(self, factors: Floats) -> "Dense":
+    def scale(self, factors: Floats) -> Dense:
         cov = None if self._cov is None else self._cov * np.outer(factors, factors)
         signs = np.sign(factors[self.basis])
         root = self._root * factors[:, None] * signs

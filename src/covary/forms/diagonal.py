@@ -59,7 +59,7 @@ class Diagonal(Form):
     def take(self, positions: Ints) -> Self:
         return type(self)(self._variances[positions])
 
-    def scale(self, factors: Floats) -> "Diagonal":
+    def scale(self, factors: Floats) -> Diagonal:
         uniform = len(np.unique(np.abs(factors))) <= 1
         return (type(self) if uniform else Diagonal)(self._variances * factors**2)
 

@@ -129,10 +129,10 @@ class LowRank(Form):
         shared = np.einsum("ij,ij->i", self._factor[first], self._factor[second])
         return np.asarray(shared + np.where(first == second, self._noise[first], 0.0))
 
-    def take(self, positions: Ints) -> "LowRank":
+    def take(self, positions: Ints) -> LowRank:
         return LowRank(self._factor[positions], self._noise[positions])
 
-    def scale(self, factors: Floats) -> "LowRank":
+    def scale(self, factors: Floats) -> LowRank:
         return LowRank(self._factor * factors[:, None], self._noise * factors**2)
 
     def condition(self, given: Ints, rest: Ints) -> Conditional:

@@ -40,7 +40,7 @@ class LinearMap:
         return squared_norms(self.apply(cells, origin))
 
     @cached_property
-    def _projection(self) -> "Projection":
+    def _projection(self) -> Projection:
         from covary.kernels.project import Projection
 
         return Projection(self.matrix)

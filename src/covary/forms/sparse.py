@@ -122,7 +122,7 @@ class SparsePrecision(Form):
         absorbed = whitener[step[: len(dropped)]][:, np.argsort(order)[positions]]
         return SparsePrecision(kept - absorbed.T @ absorbed)
 
-    def scale(self, factors: Floats) -> "SparsePrecision":
+    def scale(self, factors: Floats) -> SparsePrecision:
         return SparsePrecision(_scaled(self._precision, 1 / factors))
 
     def condition(self, given: Ints, rest: Ints) -> Conditional:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from covary.gaussian.model import Gaussian
 
 
-def affine(gaussian: "Gaussian", matrix: Any, offset: Any, columns: Any) -> "Gaussian":
+def affine(gaussian: Gaussian, matrix: Any, offset: Any, columns: Any) -> Gaussian:
     if np.isscalar(matrix):
         factors = arguments.vector(matrix, gaussian.columns, "factor")
         mean, form = factors * gaussian.mean, combine.scaled(gaussian.form, factors)
@@ -34,7 +34,7 @@ def affine(gaussian: "Gaussian", matrix: Any, offset: Any, columns: Any) -> "Gau
     return gaussian.from_form(mean, form, names)
 
 
-def observe(gaussian: "Gaussian", matrix: Any, values: Any, noise_cov: Any) -> "Gaussian":
+def observe(gaussian: Gaussian, matrix: Any, values: Any, noise_cov: Any) -> Gaussian:
     matrix = arguments.linear_map(matrix, gaussian.columns)
     readings = range(matrix.shape[0])
     values = arguments.vector(arguments.numbers(values, "readings"), readings, "observed value")
@@ -46,7 +46,7 @@ def observe(gaussian: "Gaussian", matrix: Any, values: Any, noise_cov: Any) -> "
     return _shifted(gaussian, shift, form)
 
 
-def product(first: "Gaussian", second: "Gaussian") -> "Gaussian":
+def product(first: Gaussian, second: Gaussian) -> Gaussian:
     if second.dim > first.dim:
         first, second = second, first
     shared, second = _shared(first, second)
@@ -60,7 +60,7 @@ def product(first: "Gaussian", second: "Gaussian") -> "Gaussian":
     return _shifted(first, shift, form)
 
 
-def log_overlap(first: "Gaussian", second: "Gaussian") -> float:
+def log_overlap(first: Gaussian, second: Gaussian) -> float:
     if second.dim > first.dim:
         first, second = second, first
     first, second = _shared(first, second)
@@ -72,13 +72,13 @@ def log_overlap(first: "Gaussian", second: "Gaussian") -> float:
     return float(first.from_form(first.mean, spread, first.columns).logpdf(second.mean))
 
 
-def add(first: "Gaussian", second: "Gaussian") -> "Gaussian":
+def add(first: Gaussian, second: Gaussian) -> Gaussian:
     second = _matched(second, first)
     form = combine.added(first.form, second.form)
     return first.from_form(first.mean + second.mean, form, first.columns)
 
 
-def kl(first: "Gaussian", second: "Gaussian") -> float:
+def kl(first: Gaussian, second: Gaussian) -> float:
     second = _matched(second, first)
     if first.rank != second.rank:
         return np.inf
@@ -87,7 +87,7 @@ def kl(first: "Gaussian", second: "Gaussian") -> float:
     return max(float(trace - first.rank + second.squared_mahalanobis(first.mean) + volume) / 2, 0.0)
 
 
-def _shifted(gaussian: "Gaussian", shift: Floats, form: Form) -> "Gaussian":
+def _shifted(gaussian: Gaussian, shift: Floats, form: Form) -> Gaussian:
     form = form.allowing(np.abs(gaussian.mean) + np.abs(shift))
     return gaussian.from_form(gaussian.mean + shift, form, gaussian.columns)
 
@@ -101,7 +101,7 @@ def _noise(cov: Any, readings: range) -> Form:
     return noise
 
 
-def _matched(other: "Gaussian", model: "Gaussian") -> "Gaussian":
+def _matched(other: Gaussian, model: Gaussian) -> Gaussian:
     """`other`, with its columns in the order of the model's."""
     if other.dim != model.dim:
         raise ColumnError(
@@ -113,7 +113,7 @@ def _matched(other: "Gaussian", model: "Gaussian") -> "Gaussian":
     return other.marginal(model.columns)
 
 
-def _shared(wider: "Gaussian", other: "Gaussian") -> tuple["Gaussian", "Gaussian"]:
+def _shared(wider: Gaussian, other: Gaussian) -> tuple[Gaussian, Gaussian]:
     """Both over the columns of the narrower, in one order."""
     if wider.dim == other.dim:
         return wider, _matched(other, wider)

@@ -12,7 +12,7 @@ from covary.forms.rank import EPSILON
 from covary.tables.names import as_names, find, is_unnamed
 from covary.typing import Floats, Ints, Name, Seed
 
-Names = tuple[Name, ...]
+type Names = tuple[Name, ...]
 
 
 def numbers(values: Any, what: str) -> Floats:
@@ -174,7 +174,7 @@ def require_count(value: int, what: str, least: int) -> None:
 def generator(seed: Seed) -> np.random.Generator:
     try:
         return np.random.default_rng(seed)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ParameterError(
             f"the seed is {seed!r}; give a whole number, 0 or more, or a NumPy Generator"
         ) from None

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def log_probability(
-    gaussian: "Gaussian", lower: Data, upper: Data, tolerance: float
+    gaussian: Gaussian, lower: Data, upper: Data, tolerance: float
 ) -> tuple[Any, Any]:
     """The log probability of each box, and its estimated error. None leaves a side open."""
     from covary.gaussian.probability import log_box_probability

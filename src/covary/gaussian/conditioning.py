@@ -25,7 +25,7 @@ class Conditionals:
 
     mean: Floats
     """(rows, columns)"""
-    residual: "Gaussian"
+    residual: Gaussian
     """The distribution about each row's mean."""
 
     @property
@@ -46,14 +46,14 @@ class Conditionals:
     def __len__(self) -> int:
         return len(self.mean)
 
-    def __getitem__(self, row: int) -> "Gaussian":
+    def __getitem__(self, row: int) -> Gaussian:
         return self.residual.from_form(self.mean[row], self.residual.form, self.columns)
 
     def __repr__(self) -> str:
         return f"Conditionals(rows={len(self)}, columns=[{listed(self.columns)}])"
 
 
-def condition(gaussian: "Gaussian", given: Data, columns: Any) -> Any:
+def condition(gaussian: Gaussian, given: Data, columns: Any) -> Any:
     if isinstance(given, Mapping) and not given:
         return gaussian
     if columns is None:

@@ -55,7 +55,8 @@ def edges(form: Form, columns: Sequence[Name], weakest: float) -> Any:
     varying, inner = _varying(form, columns)
     precision = sparse_precision(inner)
     precision = inner.precision() if precision is None else precision
-    upper, std = sparse.triu(precision, 1, format="coo"), np.sqrt(precision.diagonal())
+    upper = sparse.triu(sparse.coo_array(precision), 1, format="coo")
+    std = np.sqrt(precision.diagonal())
     partial = -upper.data / (std[upper.row] * std[upper.col])
     order = np.lexsort((upper.col, upper.row, -np.abs(partial)))
     order = order[np.abs(partial[order]) > max(weakest, ZERO_CORRELATION)]

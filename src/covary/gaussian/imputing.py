@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def impute(
-    gaussian: "Gaussian",
+    gaussian: Gaussian,
     rows: Data,
     return_std: bool,
     draws: int | None,
@@ -34,18 +34,18 @@ def impute(
     return (filled, table.rebuild(partial(_errors, gaussian))) if return_std else filled
 
 
-def _expected(gaussian: "Gaussian", block: Block) -> Floats:
+def _expected(gaussian: Gaussian, block: Block) -> Floats:
     if np.isfinite(block.values).all():
         return block.values.copy(order="K")
     block.require_finite(gaussian.columns)
     return complete(gaussian.form, gaussian.mean, block.values).values
 
 
-def _errors(gaussian: "Gaussian", block: Block) -> Floats:
+def _errors(gaussian: Gaussian, block: Block) -> Floats:
     return np.sqrt(complete(gaussian.form, gaussian.mean, block.values, variances=True).variances)
 
 
-def with_drawn_fills(gaussian: "Gaussian", stream: int, block: Block) -> Floats:
+def with_drawn_fills(gaussian: Gaussian, stream: int, block: Block) -> Floats:
     """A row's draws depend on its position alone, so it does not matter how the table is cut."""
     from scipy.special import ndtri
 

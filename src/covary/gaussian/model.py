@@ -244,7 +244,7 @@ class Gaussian(Saved):
         pair = self if columns is None else self.marginal(columns)
         return marginals.ellipse(pair.mean, pair.form, level, points)
 
-    def marginal(self, columns: Any) -> "Gaussian":
+    def marginal(self, columns: Any) -> Gaussian:
         """The distribution of these columns, in this order."""
         if not len(kept := arguments.positions_of(columns, self._columns)):
             raise ColumnError("a marginal needs at least one column")
@@ -258,23 +258,23 @@ class Gaussian(Saved):
         """
         return conditioning.condition(self, given, columns)
 
-    def affine(self, A: Any, b: Any = None, columns: Any = None) -> "Gaussian":
+    def affine(self, A: Any, b: Any = None, columns: Any = None) -> Gaussian:
         """The distribution of A x + b. A is a matrix, a number, or weights by column name."""
         return algebra.affine(self, A, b, columns)
 
-    def observe(self, A: Any, y: Any, noise_cov: Any) -> "Gaussian":
+    def observe(self, A: Any, y: Any, noise_cov: Any) -> Gaussian:
         """The distribution after seeing y = A x + noise. `noise_cov` may be just variances."""
         return algebra.observe(self, A, y, noise_cov)
 
-    def product(self, other: "Gaussian") -> "Gaussian":
+    def product(self, other: Gaussian) -> Gaussian:
         """The normalised product of two densities. One may cover only some of the columns."""
         return algebra.product(self, _checked(other))
 
-    def log_overlap(self, other: "Gaussian") -> float:
+    def log_overlap(self, other: Gaussian) -> float:
         """The log of the integral of the product of two densities."""
         return algebra.log_overlap(self, _checked(other))
 
-    def __add__(self, other: Any) -> "Gaussian":
+    def __add__(self, other: Any) -> Gaussian:
         """The sum with an independent Gaussian, or with a constant."""
         if isinstance(other, Gaussian):
             return algebra.add(self, other)
@@ -283,21 +283,21 @@ class Gaussian(Saved):
 
     __radd__ = __add__
 
-    def __neg__(self) -> "Gaussian":
+    def __neg__(self) -> Gaussian:
         return self.from_form(-self._mean, self._form, self._columns)
 
-    def __sub__(self, other: Any) -> "Gaussian":
+    def __sub__(self, other: Any) -> Gaussian:
         negated: Gaussian = -self + other
         return -negated
 
-    def __rsub__(self, other: Any) -> "Gaussian":
+    def __rsub__(self, other: Any) -> Gaussian:
         return (-self).__add__(other)
 
     def entropy(self) -> float:
         """In nats, on the support."""
         return (self.rank * (1 + scoring.LOG_2PI) + self._form.logdet) / 2
 
-    def kl(self, other: "Gaussian") -> float:
+    def kl(self, other: Gaussian) -> float:
         """KL(self || other) in nats, which is infinite unless both have the same support."""
         return algebra.kl(self, _checked(other))
 

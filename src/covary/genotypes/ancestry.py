@@ -100,8 +100,8 @@ class GenotypePCA(Explained, Saved):
     @classmethod
     def from_state(cls, state: State) -> Self:
         people, sites = _split(state["samples"]), _split(state["markers"])
-        samples = tuple(map(Sample, people[::2], people[1::2]))
-        markers = tuple(map(Marker, sites[::3], sites[1::3], sites[2::3]))
+        samples = tuple(map(Sample, people[::2], people[1::2], strict=True))
+        markers = tuple(map(Marker, sites[::3], sites[1::3], sites[2::3], strict=True))
         variances = expect(state["variances"], None)
         return cls(
             samples,
@@ -128,9 +128,10 @@ def genotype_pca(genotypes: FilePath | Fileset, components: float | None = 10) -
         check_size(choice.count, len(files.markers))
     scaled, total = scale_markers(files)
     kept = scaled.weight > 0
+    markers = int(kept.sum())
 
     # A few leading directions of a large file are found in float32, at twice the speed.
-    quick = people * kept.sum() > _FEW_GENOTYPES and 10 * choice.count < min(people, kept.sum())
+    quick = people * markers > _FEW_GENOTYPES and 10 * choice.count < min(people, markers)
     dtype = np.float32 if quick else np.float64
     multiply = partial(scaled.there_and_back, dtype=dtype)
     _, vectors = choice.search(multiply, people, total, width(dtype), _TOLERANCE)

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,8 +14,6 @@ from covary.kernels.packed import SPARE_BYTES, Packed
 from covary.progress import track
 from covary.threads import even_slices, thread_map
 from covary.typing import Bools, FilePath, Floats
-
-T = TypeVar("T")
 
 _MAGIC = b"\x6c\x1b\x01"
 _SAMPLE_MAJOR_MAGIC = b"\x6c\x1b\x00"
@@ -59,7 +57,7 @@ class Fileset:
     def __repr__(self) -> str:
         return f"<Fileset of {len(self.samples):,} samples and {len(self.markers):,} markers>"
 
-    def map(self, function: Callable[[slice], T], description: str) -> Iterable[T]:
+    def map[T](self, function: Callable[[slice], T], description: str) -> Iterable[T]:
         """The function's result for each block of markers, on the pool and in order."""
         most = max(1, min(_BLOCK_MARKERS, _BLOCK_BYTES // self._row_bytes))
         blocks = even_slices(len(self.markers), most)

@@ -57,11 +57,11 @@ class ScaledGenotypes:
         return reduce(np.add, self._map(product, "Reading genotypes")).T[: len(vectors)]
 
     def _map(
-        self, function: Callable[[slice, "_Block"], Floats], description: str
+        self, function: Callable[[slice, _Block], Floats], description: str
     ) -> Iterable[Floats]:
         return self._files.map(lambda markers: function(markers, self._block(markers)), description)
 
-    def _block(self, markers: slice) -> "_Block":
+    def _block(self, markers: slice) -> _Block:
         block = self._kept.get(markers.start) or _Block(
             self._files.read(markers), self.mean[markers], self.weight[markers]
         )

@@ -88,7 +88,7 @@ class Picture:
     def peak(self) -> int:
         return int(np.iinfo(self.pixels.dtype).max)
 
-    def psnr(self, other: "Picture") -> float:
+    def psnr(self, other: Picture) -> float:
         """10 log10(peak^2 / mean squared difference) of the colours, in dB."""
         rows = zip(self.colors, other.colors, strict=True)
         error = sum(np.square(ours.astype(float) - theirs).sum() for ours, theirs in rows)

@@ -38,11 +38,11 @@ class Cells:
     def __reduce__(self) -> tuple[Any, ...]:
         return Cells, (self.to_numpy(),)  # Addresses mean nothing to another process.
 
-    def between(self, start: int, stop: int) -> "Cells":
+    def between(self, start: int, stop: int) -> Cells:
         """The rows start:stop."""
         return Cells(self._matrix[start:stop], self._picked)
 
-    def take(self, positions: Ints | slice) -> "Cells":
+    def take(self, positions: Ints | slice) -> Cells:
         """The columns at these positions."""
         if self._picked is not None:
             return Cells(self._matrix, self._picked[positions])
@@ -50,7 +50,7 @@ class Cells:
             return Cells(self._matrix[:, positions])
         return Cells(self._matrix, positions)
 
-    def beside(self, other: "Cells") -> "Cells":
+    def beside(self, other: Cells) -> Cells:
         """These columns, and then the other's."""
         both = self.readable(), other.readable()
         return Columns(np.concatenate([cells.layout() for cells in both]), self.rows, both)
@@ -60,7 +60,7 @@ class Cells:
         picked = self._matrix if self._picked is None else self._matrix.take(self._picked, axis=1)
         return picked.astype(np.float64, copy=False)
 
-    def readable(self) -> "Cells":
+    def readable(self) -> Cells:
         """These cells, converted if kernels cannot read their type. Keep it while they run."""
         return self if self._matrix.dtype in TYPE_CODES else Cells(self.to_numpy())
 
@@ -90,19 +90,19 @@ class Columns(Cells):
         self.rows, self.dim = rows, len(layout)
 
     @classmethod
-    def of(cls, arrays: Sequence[NDArray[Any]]) -> "Columns":
+    def of(cls, arrays: Sequence[NDArray[Any]]) -> Columns:
         """From equally long 1-D arrays."""
         arrays = [a if a.dtype in TYPE_CODES else a.astype(_nearest_float(a)) for a in arrays]
         layout = [(a.ctypes.data, a.strides[0], TYPE_CODES[a.dtype], 0) for a in arrays]
         return cls(np.array(layout, np.int64), len(arrays[0]), arrays)
 
-    def between(self, start: int, stop: int) -> "Columns":
+    def between(self, start: int, stop: int) -> Columns:
         layout = self._layout.copy()
         layout[:, ADDRESS] += start * layout[:, STRIDE]
         layout[:, MASK] += start * (layout[:, MASK] != 0)
         return Columns(layout, max(min(stop, self.rows) - start, 0), self._owner)
 
-    def take(self, positions: Ints | slice) -> "Columns":
+    def take(self, positions: Ints | slice) -> Columns:
         return Columns(np.ascontiguousarray(self._layout[positions]), self.rows, self._owner)
 
     def to_numpy(self) -> Floats:
@@ -112,7 +112,7 @@ class Columns(Cells):
         load_tile(self._layout, 0, self.rows, np.zeros(self.dim), transposed)
         return transposed.T
 
-    def readable(self) -> "Columns":
+    def readable(self) -> Columns:
         return self
 
     def layout(self) -> Ints:

@@ -5,7 +5,7 @@ then cost one addition of vector registers. The vectors are therefore the column
 rows each fill a register, as `in_registers` makes it: twice as many in float32 as in float64.
 """
 
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
@@ -16,8 +16,8 @@ from covary.kernels.jit import helper, kernel, signed, unsigned
 from covary.kernels.simd import VECTOR_BYTES, load, store
 from covary.typing import Ints
 
-Reals: TypeAlias = NDArray[np.floating[Any]]
-Words: TypeAlias = NDArray[np.uint64]
+type Reals = NDArray[np.floating[Any]]
+type Words = NDArray[np.uint64]
 
 PER_WORD = 32
 

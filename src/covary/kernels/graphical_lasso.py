@@ -14,7 +14,7 @@ from covary.kernels.jit import helper, kernel, signed, unsigned
 from covary.kernels.simd import LANES, VECTOR_BYTES, load, multiply_add, splat, store
 from covary.typing import Floats, Ints
 
-Sparse = tuple[Ints, Ints, Floats]
+type Sparse = tuple[Ints, Ints, Floats]
 """A compressed sparse row matrix: where each row starts, and the entries' columns and values."""
 
 # Writing a column of W touches every row, so rows are mirrored into columns this many at a time.

@@ -5,12 +5,10 @@ import zlib
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 # Full fastmath would assume that there is no NaN, and NaN is how a gap is stored.
 _OPTIONS = {
@@ -26,7 +24,7 @@ unsigned = cast(Callable[[Any], int], np.uint64)
 """For indices, which then need no check for being negative."""
 
 
-def kernel(function: F) -> F:
+def kernel[F: Callable[..., Any]](function: F) -> F:
     """Compile on first use, and keep the machine code on disk for later runs."""
     # Numba's cache notices changes to a kernel's own file, but not to the files that it calls into.
     # So that an upgrade cannot leave stale code running, those go into the name that it is kept by.
@@ -37,12 +35,12 @@ def kernel(function: F) -> F:
         return cast(F, numba.njit(**_OPTIONS)(function))
 
 
-def helper(function: F) -> F:
+def helper[F: Callable[..., Any]](function: F) -> F:
     """A part of a kernel. Python cannot call it, which makes it quicker to compile."""
     return cast(F, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
 
 
-def inlined(function: F) -> F:
+def inlined[F: Callable[..., Any]](function: F) -> F:
     """A helper that is copied into its callers, so that a loop over it can be vectorised."""
     return cast(F, numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function))
 

@@ -13,7 +13,7 @@ _LAYERS = 2048
 # Where the tail must start for layers of equal area to end exactly at the peak.
 _TAIL = 4.216370409511897
 
-State = tuple[np.uint64, np.uint64, np.uint64, np.uint64]
+type State = tuple[np.uint64, np.uint64, np.uint64, np.uint64]
 
 
 def _layer_edges() -> Floats:

@@ -20,7 +20,7 @@ _EVEN_TEST, _ODD_TEST = (legendre.legvander(_NODES, _ORDER - 1)[:, -2:].T * _WEI
 _NEGLIGIBLE = 40.0  # The integrand is followed until its log has dropped by this much.
 _MOST_PANELS = 64
 
-Line = tuple[float, float]
+type Line = tuple[float, float]
 """Intercept and slope."""
 
 

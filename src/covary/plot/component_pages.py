@@ -1,7 +1,5 @@
 """The pages that `covary pca` writes: all the pictures of one PCA."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 

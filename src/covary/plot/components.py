@@ -1,7 +1,5 @@
 """Pictures of a PCA: the scree, the scores and the loadings."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 

@@ -1,9 +1,7 @@
 """The network of direct dependencies between columns."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 import numpy as np
 from plotly.graph_objects import Figure
@@ -17,7 +15,7 @@ from covary.typing import Floats, Ints, Name
 if TYPE_CHECKING:
     from covary.gaussian import Gaussian
 
-Link: TypeAlias = tuple[Name, Name, float]
+type Link = tuple[Name, Name, float]
 """Two columns and their partial correlation."""
 
 MOST_LINKS = 250

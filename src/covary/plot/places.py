@@ -1,13 +1,13 @@
 """The horizontal axis of plots over rows: their times, or else their numbers."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from covary.plot import style
 
-Places: TypeAlias = NDArray[Any]
+type Places = NDArray[Any]
 """Where rows lie along a plot, in rising order: datetime64 values, or row numbers."""
 
 

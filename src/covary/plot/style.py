@@ -3,15 +3,14 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from os.path import commonprefix
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from plotly.graph_objects import Figure
 
 from covary.typing import Floats, Ints
 
-Trace: TypeAlias = dict[str, Any]
+type Trace = dict[str, Any]
 
 INK, GREY, FAINT, BLUE, RED = "#1f2933", "#7b8794", "#e8ebee", "#2b6cb0", "#c8451b"
 WHITE, PALE_BLUE, PALE_RED = "#fafbfc", "rgba(43,108,176,0.16)", "#f9e6df"
@@ -67,7 +66,8 @@ def short_labels(names: Iterable[object], most: int) -> list[str]:
 
 def _shared_words(labels: list[str]) -> int:
     """The length of the start that all the labels share, back to the end of a word."""
-    shared = commonprefix(labels)  # noqa: RUF071  (These are not paths.)
+    first, last = min(labels), max(labels)  # Whatever these two share, all do.
+    shared = next((first[:i] for i, letter in enumerate(first) if letter != last[i]), first)
     return len(re.sub(r"[^\W_]*$", "", shared))
 
 

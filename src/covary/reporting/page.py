@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 from plotly.graph_objects import Figure
 
@@ -52,7 +52,7 @@ class Folded:
         return cls(f"{extent} {total:,} {things}", grid)
 
 
-Part: TypeAlias = str | Caption | Grid | Card | Folded | Figure
+type Part = str | Caption | Grid | Card | Folded | Figure
 
 
 @dataclass(frozen=True)

@@ -68,7 +68,7 @@ class _Tally(NamedTuple):
     highest: Floats
     sample: list[Floats]
 
-    def merged(self, other: "_Tally") -> "_Tally":
+    def merged(self, other: _Tally) -> _Tally:
         return _Tally(
             self.rows + other.rows,
             self.gaps + other.gaps,

@@ -117,7 +117,7 @@ def during(table: Table, period: str) -> Table:
         first, last = (end.strip() for end in period.split(".."))
         low = NO_TIME + 1 if not first else int(first) if by_row else _time_of(first)
         high = -(NO_TIME + 1) if not last else int(last) if by_row else _time_of(last, end=True)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         raise ParameterError(
             f"cannot read the period {period!r}; write it like 2024-01-08..2024-02-04 or 1..400"
         ) from None

@@ -73,7 +73,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
 
     def _with_nan(self, X: Floats) -> Floats:
         code = self.missing_values
-        if np.isscalar(code) and not np.isnan(code):
+        if np.isscalar(code) and code == code:
             return np.where(code == X, np.nan, X)
         return X
 

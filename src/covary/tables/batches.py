@@ -55,7 +55,7 @@ class Block:
             self._values = self.cells.to_numpy()
         return self._values
 
-    def between(self, start: int, stop: int, overlap: tuple[int, int] = (0, 0)) -> "Block":
+    def between(self, start: int, stop: int, overlap: tuple[int, int] = (0, 0)) -> Block:
         """The rows start:stop, with as much of the overlap as this block has."""
         low, high = max(start - overlap[0], 0), min(stop + overlap[1], self.cells.rows)
         return Block(
@@ -66,7 +66,7 @@ class Block:
             slice(start - low, stop - low),
         )
 
-    def followed_by(self, other: "Block") -> "Block":
+    def followed_by(self, other: Block) -> Block:
         def joined(first: Any, second: Any) -> Any:
             return None if first is None else np.concatenate([first, second])
 
@@ -113,7 +113,7 @@ class Batch(ABC):
     @abstractmethod
     def with_values(
         self, values: Floats, columns: Sequence[Name], in_place: bool, whole: bool
-    ) -> "Batch":
+    ) -> Batch:
         """With these columns overwritten, or else with them instead of all the numeric ones.
 
         In a batch that is the `whole` table, a column that does not change keeps its type.
@@ -133,7 +133,7 @@ class Batch(ABC):
     def times(self, column: Name) -> Ints:
         return np.full(self.rows, NO_TIME)
 
-    def pieces(self) -> Iterable["Batch"]:
+    def pieces(self) -> Iterable[Batch]:
         """This batch, cut so that each piece can be read with little or no copying."""
         return [self]
 
@@ -160,14 +160,14 @@ class ArrayBatch(Batch):
 
     def with_values(
         self, values: Floats, columns: Sequence[Name], in_place: bool, whole: bool
-    ) -> "ArrayBatch":
+    ) -> ArrayBatch:
         if not in_place or columns == self.columns:
             return ArrayBatch(values, columns, self.flat and (in_place or self.rows == 1))
         array = self._dense().astype(np.float64)
         array[:, self._positions(columns)] = values
         return ArrayBatch(array, self.columns, self.flat)
 
-    def concatenated(self, others: Sequence["ArrayBatch"]) -> Floats:
+    def concatenated(self, others: Sequence[ArrayBatch]) -> Floats:
         array: Floats = self.array
         if others:
             array = np.concatenate([array, *(other.array for other in others)])
@@ -218,7 +218,7 @@ class RowBatch(ArrayBatch):
 
     def with_values(
         self, values: Floats, columns: Sequence[Name], in_place: bool, whole: bool
-    ) -> "RowBatch":
+    ) -> RowBatch:
         changed = super().with_values(values, columns, in_place, whole)
         return RowBatch(changed.array[0], changed.columns, self._kind)
 

@@ -7,7 +7,7 @@ from concurrent.futures import CancelledError
 from contextlib import suppress
 from functools import partial, reduce
 from itertools import accumulate, pairwise
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,7 +31,6 @@ try:
 except ImportError as error:
     raise MissingExtraError.of("dask") from error
 
-T = TypeVar("T")
 
 WAVE = 16
 """How many partitions' results come back together, when every one of them is wanted."""
@@ -104,11 +103,11 @@ class DaskTable(Table):
     def epsilon(self) -> Floats:
         return self._no_rows().cells.epsilon()
 
-    def map(self, function: Callable[[Block], T], overlap: Overlap = (0, 0)) -> Iterator[T]:
+    def map[T](self, function: Callable[[Block], T], overlap: Overlap = (0, 0)) -> Iterator[T]:
         for results in self._apply(function, overlap, list).results(WAVE):
             yield from results
 
-    def reduce(
+    def reduce[T](
         self,
         function: Callable[[Block], T],
         merge: Callable[[T, T], T] = operator.add,
@@ -123,7 +122,7 @@ class DaskTable(Table):
         results = self._apply(function, overlap, _stacked, keep_empty=True)
         return results.array(self._lengths, like=function(self._no_rows()))
 
-    def scan(
+    def scan[T](
         self, step: Callable[[T, Iterator[Block], int], tuple[T, NDArray[Any]]], state: T
     ) -> tuple[list[T], Any]:
         """The steps are started one by one, or Dask would load partitions far ahead of them."""

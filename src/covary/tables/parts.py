@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import dask
 from cloudpickle import dumps
@@ -15,8 +15,6 @@ from dask.task_spec import DataNode, Task, TaskRef
 from numpy.typing import NDArray
 
 from covary.progress import track
-
-T = TypeVar("T")
 
 FAN_IN = 8
 """How many results one task merges."""
@@ -36,7 +34,7 @@ class Parts:
         tasks = {key: task for graph in graphs for key, task in graph.items()}
         return cls(tasks, [each.key for each in collections])
 
-    def then(self, function: Callable[..., Any], arguments: Iterable[Iterable[Any]]) -> "Parts":
+    def then(self, function: Callable[..., Any], arguments: Iterable[Iterable[Any]]) -> Parts:
         """A call for each list of arguments."""
         name = f"covary-{uuid.uuid4().hex}"
         # A large function is sent once. A small one goes with each task, which then has no other
@@ -46,22 +44,22 @@ class Parts:
         tasks = {(name, i): Task((name, i), *call, *each) for i, each in enumerate(arguments)}
         return Parts(self.graph | tasks | shared, list(tasks))
 
-    def each(self, function: Callable[[Any], Any]) -> "Parts":
+    def each(self, function: Callable[[Any], Any]) -> Parts:
         return self.then(function, ([TaskRef(key)] for key in self.keys))
 
-    def merged(self, merge: Callable[[T, T], T]) -> Any:
+    def merged[T](self, merge: Callable[[T, T], T]) -> Any:
         parts = self
         while len(parts.keys) > 1:
             groups = (map(TaskRef, group) for group in _batched(parts.keys, FAN_IN))
             parts = parts.then(lambda *results: reduce(merge, results), groups)
         return Delayed(parts.keys[0], parts.graph).compute()
 
-    def only(self, numbers: Iterable[int]) -> "Parts":
+    def only(self, numbers: Iterable[int]) -> Parts:
         """These partitions, and just the tasks that they need."""
         keys = [self.keys[number] for number in numbers]
         return Parts(cull(self.graph, keys)[0], keys)
 
-    def persisted(self) -> "Parts":
+    def persisted(self) -> Parts:
         """Computed now, and kept by the workers."""
         return Parts.of(dask.persist(*self.delayed()))
 

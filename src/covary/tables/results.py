@@ -58,7 +58,7 @@ class Replacement:
 
 def add_each(first: Iterable[Any], second: Iterable[Any]) -> Any:
     """Merges two blocks' results that are tuples of sums."""
-    return tuple(map(operator.add, first, second))
+    return tuple(map(operator.add, first, second, strict=True))
 
 
 def paired(batches: Iterable[Batch], results: Iterator[Floats]) -> Iterator[tuple[Batch, Floats]]:

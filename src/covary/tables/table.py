@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import reduce
 from itertools import tee
-from typing import Any, Literal, Self, TypeAlias, TypeVar
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,8 +24,7 @@ from covary.tables.selection import Selection
 from covary.threads import thread_map
 from covary.typing import FilePath, Floats, Ints, Name
 
-T = TypeVar("T")
-Overlap: TypeAlias = tuple[int, int]
+type Overlap = tuple[int, int]
 """How many of the rows before and after its own a block also holds."""
 
 # A pass over fewer cells than this is over before progress could be shown.
@@ -132,11 +131,11 @@ class Table:
             return self._cut([self._whole], overlap)
         return self._cut(self._pieces(self.source.batches(self._selection.wanted)), overlap)
 
-    def map(self, function: Callable[[Block], T], overlap: Overlap = (0, 0)) -> Iterator[T]:
+    def map[T](self, function: Callable[[Block], T], overlap: Overlap = (0, 0)) -> Iterator[T]:
         """The function's result for each block, in row order."""
         return thread_map(function, self.blocks(overlap))
 
-    def reduce(
+    def reduce[T](
         self,
         function: Callable[[Block], T],
         merge: Callable[[T, T], T] = operator.add,
@@ -155,7 +154,7 @@ class Table:
             return np.concatenate(list(self.map(function, overlap)))
         return self._gathered(function, overlap, "C")
 
-    def scan(
+    def scan[T](
         self, step: Callable[[T, Iterator[Block], int], tuple[T, NDArray[Any]]], state: T
     ) -> tuple[list[T], Any]:
         """For work that must take the rows in order: the state after each step, and a float a row.
@@ -213,7 +212,7 @@ class Table:
         function: Callable[[Block], tuple[Floats, Floats | None]],
         columns: Sequence[Name],
         overlap: Overlap = (0, 0),
-    ) -> "Table":
+    ) -> Table:
         """A new table of the function's (values, weights), computed now and kept."""
         batches = self.map(lambda block: derived_batch(*function(block), columns), overlap)
         single = self._only_block() is not None

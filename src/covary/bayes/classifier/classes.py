@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -17,8 +17,6 @@ from covary.moments import Moments, require_squarable
 from covary.tables import Block, Table, add_each
 from covary.threads import thread_map
 from covary.typing import Floats, Ints, Name
-
-T = TypeVar("T")
 
 _FEWEST_THREADED_COLUMNS = 64
 # A block has a summary for each class, and must be large enough to outweigh the cost of those.
@@ -35,7 +33,7 @@ class Classes:
     """Each row's position in `names`, or -1 if it has no label."""
 
     @classmethod
-    def of(cls, table: Table, labels: Any) -> "Classes":
+    def of(cls, table: Table, labels: Any) -> Classes:
         """`labels` is a column's name, or one label for each row."""
         if not np.ndim(labels):
             name, rest = split_off(table, labels)
@@ -100,7 +98,7 @@ class Classes:
             yield Block(own, None if block.weights is None else block.weights[rows])
 
 
-def over_classes(function: Callable[[Any], T], items: Iterable[Any], dim: int) -> Iterator[T]:
+def over_classes[T](function: Callable[[Any], T], items: Iterable[Any], dim: int) -> Iterator[T]:
     """`map`, on the thread pool if each class's dim x dim matrix is enough work for that."""
     return thread_map(function, items) if dim >= _FEWEST_THREADED_COLUMNS else map(function, items)
 

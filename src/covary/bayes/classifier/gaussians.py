@@ -18,7 +18,7 @@ from covary.forms.dense import Dense
 from covary.gaussian import Gaussian
 from covary.typing import Floats, Ints, Name
 
-Covariance = Literal["full", "shared", "diagonal"]
+type Covariance = Literal["full", "shared", "diagonal"]
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ def class_gaussians(
     if covariance == "diagonal":
         used = np.ix_(present, varying)
         means, variances = tally.mean[used], tally.scatter[used] / tally.weight[used]
-        forms = list(map(shrinker.form, variances, weights, owners))
+        forms = list(map(shrinker.form, variances, weights, owners, strict=True))
     elif covariance == "shared":
         total = weights.sum()
         means, covs = _means_and_covariances(classes, present, shrinker, [total] * len(names))
@@ -74,7 +74,7 @@ def class_gaussians(
         means, covs = _means_and_covariances(classes, present, shrinker, weights)
         each = zip(covs, weights, owners, strict=True)
         forms = list(over_classes(lambda own: shrinker.form(*own), each, len(columns)))
-    gaussians = map(partial(Gaussian.from_form, columns=columns), means, forms)
+    gaussians = map(partial(Gaussian.from_form, columns=columns), means, forms, strict=True)
     return dict(zip(names, weights.tolist(), strict=True)), tuple(gaussians)
 
 

@@ -60,7 +60,7 @@ class Equations:
     def unknowns(self) -> int:
         return int(self.design.shape[1])
 
-    def scaled(self, root: Floats) -> "Equations":
+    def scaled(self, root: Floats) -> Equations:
         """The equations for u, if the present unknowns are root @ u. A 1-D root is diagonal."""
         design = self.design @ root if root.ndim == 2 else self.design * root
         return Equations(design, self.response, self.rows)

@@ -23,8 +23,8 @@ from covary.tables.names import is_unnamed
 from covary.threads import blas_for
 from covary.typing import Data, Floats, Name
 
-Prior = Literal["evidence", "flat"] | float | Gaussian
-Names = tuple[Name, ...]
+type Prior = Literal["evidence", "flat"] | float | Gaussian
+type Names = tuple[Name, ...]
 
 # Extended precision is slow, and on some processors no longer than float64.
 _MOST_REFINED_CELLS = 20_000 if np.finfo(np.longdouble).eps < 1e-18 else 0

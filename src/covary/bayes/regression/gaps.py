@@ -32,7 +32,7 @@ class _Gaps:
     """For each predictor, the weight of those rows that lack it."""
 
     @classmethod
-    def of(cls, block: Block) -> "_Gaps":
+    def of(cls, block: Block) -> _Gaps:
         gaps = np.isnan(block.values)
         weights = np.ones(len(gaps)) if block.weights is None else block.weights
         counted = gaps.any(axis=1) & (weights > 0)
@@ -40,7 +40,7 @@ class _Gaps:
         count, own = int(gappy.sum()), weights[gappy]
         return cls(int(counted.sum()) - count, count, own.sum(), own @ gaps[gappy, :-1])
 
-    def __add__(self, other: "_Gaps") -> "_Gaps":
+    def __add__(self, other: _Gaps) -> _Gaps:
         return _Gaps(*add_each(vars(self).values(), vars(other).values()))
 
 

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeAlias
 
 import numpy as np
 from scipy.linalg import lapack
@@ -100,7 +99,7 @@ class WideSpread:
             return diagonal, self.equations.design * (diagonal / np.sqrt(self.ridge))
 
 
-Spread: TypeAlias = RootSpread | WideSpread
+type Spread = RootSpread | WideSpread
 
 
 def spread_from_state(state: State, slopes: int) -> Spread:

@@ -27,10 +27,10 @@ class Estimate:
         """The largest ratio of a basis column's variance to its variance given the others."""
 
     @classmethod
-    def of(cls, mean: Floats, form: Dense) -> "Estimate":
+    def of(cls, mean: Floats, form: Dense) -> Estimate:
         return cls(np.vstack([mean, form.root().T]), form.basis, form.resolution)
 
-    def like(self, stacked: Floats) -> "Estimate":
+    def like(self, stacked: Floats) -> Estimate:
         """Another estimate on the same flat."""
         return Estimate(stacked, self.basis, self.resolution)
 
@@ -40,7 +40,7 @@ class Estimate:
         stacked[0] += self.mean
         return stacked
 
-    def towards(self, stacked: Floats, leap: float) -> "Estimate":
+    def towards(self, stacked: Floats, leap: float) -> Estimate:
         """That estimate, but with no spread multiplied or divided by more than `leap`.
 
         That holds for each column's spread given all the others too. Rows with gaps may not

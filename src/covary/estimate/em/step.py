@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import TypeAlias
 
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dsyevd
@@ -12,7 +11,7 @@ from covary.estimate.em.expectation import Expectation
 from covary.forms.rank import EPSILON
 from covary.typing import Floats
 
-Regularizer: TypeAlias = Callable[[Floats], Floats]
+type Regularizer = Callable[[Floats], Floats]
 """Maps the (d, d) covariance of the filled rows to the one to use."""
 
 # If no direction is hidden in a larger share of the rows, scoring costs more than it gains.
@@ -74,7 +73,7 @@ class Step:
         further[1:] *= np.tri(len(shown)).T - self._identity / 2
         return self.estimate.after(self._move + further), _turned(turned / np.sqrt(shares), axes.T)
 
-    def improves_on(self, other: "Step") -> bool:
+    def improves_on(self, other: Step) -> bool:
         """Whether the likelihood, less a regulariser's penalty, is no lower.
 
         Adding A to the covariance is what the penalty tr(A P) / 2 does to the precision P. Where A

@@ -57,7 +57,7 @@ class Support:
     def _ordered(self, columns: Ints) -> Ints:
         """Those that are missed most come last. EM is slowest to learn their regressions on the
         others, and in this order the root follows those in a straight line."""
-        return columns[np.argsort(self.rows.missed[columns], kind="stable")]
+        return columns.take(np.argsort(self.rows.missed[columns], kind="stable"))
 
     @property
     def basis(self) -> Ints:
@@ -90,7 +90,7 @@ class Support:
             return self.fullest
         return self.fullest[accurate_form(*together(self.rows.table, self.fullest)).basis]
 
-    def narrowed_to_few(self) -> "Support":
+    def narrowed_to_few(self) -> Support:
         """The flat of a table in which `few_free` fix every other column; or else this object.
 
         Asking it of every column rules out a dependence that a few rows show by chance.
@@ -111,7 +111,7 @@ class Support:
         involved = np.abs(_relations(coarse, std)) > spread
         return [np.sort(self.basis[members]) for members in involved]
 
-    def narrowed(self, suspects: list[Ints]) -> "Support":
+    def narrowed(self, suspects: list[Ints]) -> Support:
         """With each exact dependence within the groups that holds in every row that can show it.
 
         If there is none, the result is this same object.

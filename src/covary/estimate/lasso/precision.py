@@ -18,12 +18,12 @@ class Precision(NamedTuple):
     values: Floats
 
     @classmethod
-    def of_matrix(cls, matrix: Floats) -> "Precision":
+    def of_matrix(cls, matrix: Floats) -> Precision:
         rows, columns = np.nonzero(matrix - np.diag(matrix.diagonal()))
         return cls(matrix.diagonal(), rows, columns, matrix[rows, columns])
 
     @classmethod
-    def joined(cls, parts: Sequence["Precision"], groups: Sequence[Ints]) -> "Precision":
+    def joined(cls, parts: Sequence[Precision], groups: Sequence[Ints]) -> Precision:
         """The whole, from the precisions of groups of columns between which there is no edge."""
         pieces = [
             (part.diagonal, members[part.rows], members[part.columns], part.values)
@@ -42,10 +42,10 @@ class Precision(NamedTuple):
         """Where each row's entries start, and where the last ones end."""
         return np.searchsorted(self.rows, np.arange(len(self.diagonal) + 1))
 
-    def keeping(self, kept: Bools) -> "Precision":
+    def keeping(self, kept: Bools) -> Precision:
         return Precision(self.diagonal, self.rows[kept], self.columns[kept], self.values[kept])
 
-    def take(self, members: Ints) -> "Precision":
+    def take(self, members: Ints) -> Precision:
         """The block of these columns, which must be in order."""
         place = np.full(len(self.diagonal), -1)
         place[members] = np.arange(len(members))

@@ -43,7 +43,7 @@ class Problem:
         self.units = np.ones(len(lengths)) if standardize else self.std
 
     @classmethod
-    def of(cls, summary: Gaussian | Moments, standardize: bool) -> "Problem":
+    def of(cls, summary: Gaussian | Moments, standardize: bool) -> Problem:
         if isinstance(summary, Gaussian):
             return cls(summary.columns, summary.mean, summary.cov, standardize)
         return cls(summary.columns, summary.mean, summary.scatter, standardize, summary.divisor())

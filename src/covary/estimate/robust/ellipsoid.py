@@ -29,7 +29,7 @@ class Ellipsoid:
     """Upper triangular, with precision = whitener @ whitener.T."""
 
     @classmethod
-    def of(cls, mean: Floats, cov: Floats) -> "Ellipsoid":
+    def of(cls, mean: Floats, cov: Floats) -> Ellipsoid:
         floored = cov.copy()
         floored.flat[:: len(cov) + 1] += LEAST_VARIANCE * (1 + cov.diagonal())
         root = dpotrf(floored.T, lower=1, overwrite_a=1)[0]
@@ -37,13 +37,13 @@ class Ellipsoid:
         return cls(mean, cov, Dense(Factor(root, np.arange(len(cov)), inverse)), inverse.T)
 
     @classmethod
-    def around(cls, rows: Floats, spread: Floats | float = 0.0) -> "Ellipsoid":
+    def around(cls, rows: Floats, spread: Floats | float = 0.0) -> Ellipsoid:
         """The fit to (n, d) complete rows, with a (d, d) `spread` added to their scatter."""
         mean = np.ones(len(rows)) @ rows / len(rows)
         centred = rows - mean
         return cls.of(mean, (centred.T @ centred + spread) / len(rows))
 
-    def refitted(self, rows: Floats, spread: Floats | float = 0.0) -> "Ellipsoid":
+    def refitted(self, rows: Floats, spread: Floats | float = 0.0) -> Ellipsoid:
         """Like `around`, but if the rows have gaps it is one step of EM from this fit."""
         if not math.isnan(rows.sum()):
             return self.around(rows, spread)

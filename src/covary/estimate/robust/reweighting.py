@@ -85,7 +85,7 @@ def _sample(table: Table) -> Floats:
     def totals(block: Block) -> list[tuple[int, float, int, bool]]:
         block.require_finite(table.columns)
         weights = weights_of(block)
-        return [(block.start, weights.sum(), (weights > 0).sum(), not (weights % 1).any())]
+        return [(block.start, weights.sum(), int((weights > 0).sum()), not (weights % 1).any())]
 
     starts, weights, counts, whole = zip(*table.reduce(totals), strict=True)
     edges = np.cumsum([0, *weights])

@@ -17,7 +17,7 @@ class Units(NamedTuple):
     scale: Floats
 
     @classmethod
-    def of(cls, values: Floats) -> "Units":
+    def of(cls, values: Floats) -> Units:
         centre = _medians(values)
         deviations = np.abs(values - centre)
         deviations[deviations == 0] = np.nan  # Or a column that mostly holds one value has none.

@@ -19,7 +19,7 @@ class FilledCells(NamedTuple):
     upper: Floats
 
     @classmethod
-    def gathered(cls, parts: "Iterable[FilledCells]") -> "FilledCells":
+    def gathered(cls, parts: Iterable[FilledCells]) -> FilledCells:
         """From parts in any order."""
         nothing = cls(*np.empty((2, 0), np.int64), *np.empty((3, 0)))
         cells = cls(*map(np.concatenate, zip(nothing, *parts, strict=True)))
@@ -28,10 +28,10 @@ class FilledCells(NamedTuple):
             return cells
         return cells.take(np.argsort(keys, kind="stable"))
 
-    def take(self, index: Any) -> "FilledCells":
+    def take(self, index: Any) -> FilledCells:
         return FilledCells._make(field[index] for field in self)
 
-    def within(self, block: Block) -> "FilledCells":
+    def within(self, block: Block) -> FilledCells:
         first, end = np.searchsorted(self.row, [block.start, block.start + block.cells.rows])
         return self.take(slice(first, end))
 

@@ -25,7 +25,7 @@ def hidings(gaps: Bools, tested: Bools, serial: bool, most: int) -> Iterator[Boo
         edges = gap_edges(hidden.T)
         lengths = np.append(lengths, edges[1::2] - edges[::2])
         # Where a few long runs hold most of the cells, the many short ones count for little.
-        evenness = lengths.sum() ** 2 / max(lengths @ lengths, 1)
+        evenness = lengths.sum() ** 2 / (lengths @ lengths or 1)
         if len(lengths) >= ENOUGH_RUNS and evenness >= ENOUGH_RUNS / 2:
             return
 

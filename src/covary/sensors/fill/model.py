@@ -52,7 +52,7 @@ class Guesses(NamedTuple):
         """Two for each column: its shallow gaps and its deep ones."""
         return 2 * self.column + (self.difficulty >= DEEP)
 
-    def take(self, index: Ints) -> "Guesses":
+    def take(self, index: Ints) -> Guesses:
         return Guesses._make(field.take(index) for field in self)
 
 

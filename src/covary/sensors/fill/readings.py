@@ -34,7 +34,7 @@ class Readings(NamedTuple):
     def dim(self) -> int:
         return int(self.values.shape[1])
 
-    def between(self, start: int, stop: int) -> "Readings":
+    def between(self, start: int, stop: int) -> Readings:
         return Readings._make(field[start:stop] for field in self)
 
     def select(self, columns: Ints) -> Self:

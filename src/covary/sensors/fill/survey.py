@@ -24,7 +24,7 @@ class Ends(NamedTuple):
     clock: Ints
     value: Floats
 
-    def select(self, columns: Ints) -> "Ends":
+    def select(self, columns: Ints) -> Ends:
         """Those of some ascending columns, which are then numbered from 0."""
         chosen = np.isin(self.column, columns)
         column, *rest = (field[chosen] for field in self)
@@ -82,7 +82,7 @@ class Survey:
     def reach(self) -> int:
         return _reach(len(self.gaps))
 
-    def __add__(self, later: "Survey") -> "Survey":
+    def __add__(self, later: Survey) -> Survey:
         low, high = np.fmin(self.low, later.low), np.fmax(self.high, later.high)
         peak = np.where(self.high == high, self.peak, later.peak)
         ends = Ends._make(map(np.concatenate, zip(self.ends, later.ends, strict=True)))

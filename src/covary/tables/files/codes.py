@@ -4,7 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -12,7 +12,7 @@ import polars as pl
 from covary.tables.files.extents import Extent
 from covary.tables.files.parts import Part
 
-Codes: TypeAlias = dict[str, dict[float, int]]
+type Codes = dict[str, dict[float, int]]
 """For each column that has any, how often it holds each code."""
 
 _USUAL = re.compile(

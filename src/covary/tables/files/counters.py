@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from covary.tables.files.extents import Extent
 from covary.tables.files.parts import Part
 
-StepTest: TypeAlias = Callable[[Any], Any]
+type StepTest = Callable[[Any], Any]
 """Says of each step from one row to the next whether a counter could take it."""
 
 _COUNTER = re.compile(

@@ -27,7 +27,7 @@ FEWEST_BATCH_CELLS = 1 << 18
 _FEWEST_SIDEWAYS_COLUMNS = 20
 
 
-def scan(path: FilePath, **options: Any) -> "DataFile":
+def scan(path: FilePath, **options: Any) -> DataFile:
     """Open a table of any size. The result is accepted wherever `data` is.
 
     `path` is a file, a glob, a folder of Parquet files, or "-" for standard input. The options

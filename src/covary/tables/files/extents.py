@@ -32,7 +32,7 @@ class Extent:
     count: Any = 0
 
     @classmethod
-    def of(cls, values: NDArray[Any]) -> "Extent":
+    def of(cls, values: NDArray[Any]) -> Extent:
         """`values` is (n,) or (n, d), with NaN for gaps."""
         low = np.fmin.reduce(values, initial=math.inf).astype(np.float64)
         high = np.fmax.reduce(values, initial=-math.inf).astype(np.float64)
@@ -43,7 +43,7 @@ class Extent:
                 total, gaps = np.where(is_gap, 0, values).sum(axis=0), is_gap.sum(axis=0)
         return cls(low, high, total, len(values) - gaps)
 
-    def __add__(self, other: "Extent") -> "Extent":
+    def __add__(self, other: Extent) -> Extent:
         low, high = np.minimum(self.low, other.low), np.maximum(self.high, other.high)
         with np.errstate(all="ignore"):
             return Extent(low, high, self.total + other.total, self.count + other.count)
@@ -62,7 +62,9 @@ def find_extents(
     extents = thread_map(partial(_extent_of_part, names, codes), parts)
     whole = sum(track(extents, "Looking for gaps and missing codes", len(parts)), Extent())
     fields = (whole.low, whole.high, whole.total, whole.count)
-    return dict(zip(names, map(Extent, *(each.tolist() for each in fields)), strict=True))
+    return dict(
+        zip(names, map(Extent, *(each.tolist() for each in fields), strict=True), strict=True)
+    )
 
 
 def _extent_of_part(names: Sequence[str], codes: Collection[float], part: Part) -> Extent:

@@ -10,7 +10,7 @@ from covary.errors import ColumnError, ParameterError
 from covary.tables.names import as_names, find
 from covary.typing import Name
 
-Names = Name | Iterable[Name]
+type Names = Name | Iterable[Name]
 
 
 @dataclass(frozen=True)

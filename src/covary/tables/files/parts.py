@@ -7,14 +7,14 @@ import weakref
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import IO, TypeAlias
+from typing import IO
 
 import numpy as np
 import polars as pl
 
 from covary.typing import Ints
 
-Load: TypeAlias = Callable[[Sequence[str]], pl.DataFrame]
+type Load = Callable[[Sequence[str]], pl.DataFrame]
 """Fetches the named columns, in that order."""
 
 MEMORY_BYTES = 192 << 20
@@ -35,7 +35,7 @@ class Part:
     """The lines on which no row begins, counted from the first line."""
 
     @classmethod
-    def of(cls, cells: pl.DataFrame, place: str, first_line: int = 1) -> "Part":
+    def of(cls, cells: pl.DataFrame, place: str, first_line: int = 1) -> Part:
         """A part in memory."""
         types = dict(zip(cells.columns, cells.dtypes, strict=True))
         return cls(partial(picked, cells), types, len(cells), place, first_line)
@@ -60,7 +60,7 @@ class Part:
     def where(self, row: int) -> str:
         return f"{self.place} {self.first_line + self.offsets[row]}"
 
-    def without(self, rows: Sequence[int]) -> "Part":
+    def without(self, rows: Sequence[int]) -> Part:
         """Without the rows at these positions, which are distinct."""
 
         def load(names: Sequence[str]) -> pl.DataFrame:
@@ -69,7 +69,7 @@ class Part:
         skipped = np.union1d(self.skipped, self.offsets[list(rows)])
         return replace(self, load=load, rows=self.rows - len(rows), skipped=skipped)
 
-    def with_columns(self, columns: Sequence[pl.Series], store: "Store") -> "Part":
+    def with_columns(self, columns: Sequence[pl.Series], store: Store) -> Part:
         """With these columns added, or in place of those that have their names."""
         if not columns:
             return self
@@ -83,7 +83,7 @@ class Part:
 
         return replace(self, load=load, types={**self.types, **added})
 
-    def as_floats(self, names: Collection[str]) -> "Part":
+    def as_floats(self, names: Collection[str]) -> Part:
         """With these columns of integers or flags cast as they are loaded."""
         if not names:
             return self

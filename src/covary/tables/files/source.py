@@ -93,7 +93,7 @@ def name_of(path: FilePath) -> str:
     return "standard input" if path == "-" else str(path)
 
 
-def opened(path: FilePath) -> "IO[bytes] | nullcontext[IO[bytes]]":
+def opened(path: FilePath) -> IO[bytes] | nullcontext[IO[bytes]]:
     """A file, or standard input for "-", to use in a `with` statement."""
     return nullcontext(sys.stdin.buffer) if path == "-" else Path(path).expanduser().open("rb")
 

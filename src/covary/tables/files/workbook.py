@@ -37,7 +37,7 @@ def sheet_as_text(path: Path, name: str, wanted: str | int | None) -> tuple[byte
         else:
             (title,) = titles
         cells = _cells(workbook, title)
-    except (FileError, LimitError, MemoryError):
+    except FileError, LimitError, MemoryError:
         raise
     except Exception as error:  # Damage can surface anywhere, from zlib to the XML parser.
         reason = str(error).partition("\n")[0]
@@ -75,7 +75,7 @@ def _cells(workbook: bytes, title: str) -> pl.DataFrame:
     return text.select(cells)
 
 
-def _load(workbook: bytes, title: str, kind: "fastexcel.DType") -> pl.DataFrame:
+def _load(workbook: bytes, title: str, kind: fastexcel.DType) -> pl.DataFrame:
     book = fastexcel.read_excel(workbook)
     return book.load_sheet(title, header_row=None, skip_rows=0, dtypes=kind).to_polars()
 

@@ -67,7 +67,7 @@ class FrameBatch(Batch):
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.frame, self.flat)
 
-    def concatenated(self, others: Sequence["FrameBatch"]) -> Any:
+    def concatenated(self, others: Sequence[FrameBatch]) -> Any:
         if any(type(other) is not type(self) for other in others):
             raise DataError("the batches come from several libraries; convert them all to one")
         frames = [batch.frame for batch in (self, *others)]

@@ -68,7 +68,7 @@ class Check:
         ongoing = self.stream.alarms.ongoing
         if alarms := self.stream.ended_alarms + ([ongoing] if ongoing else []):
             blames = blame(self.stream.model, [each.peak for each in alarms], self.limit)
-            events += map(self._event, alarms, blames)
+            events += map(self._event, alarms, blames, strict=True)
         moves = [run for run in self._ongoing_runs if run.kind == "moved"]
         events += map(self._move, _together(moves))
         return tuple(sorted(events, key=_chronologically))
@@ -121,7 +121,7 @@ class Check:
             severity=alarms.score / self.limit,
             share=blamed.share,
             observed=tuple(observed),
-            expected=tuple(map(operator.sub, observed, blamed.errors)),
+            expected=tuple(map(operator.sub, observed, blamed.errors, strict=True)),
         )
 
     def _move(self, runs: list[Run]) -> Event:

@@ -73,12 +73,12 @@ def _few_rows(data: Data, columns: Sequence[Name], most: int) -> tuple[Floats, I
     if (row := _one_row(data, columns)) is None:
         return None
     try:
-        values = np.fromiter(map(row.__getitem__, columns), float, dim)
-    except (KeyError, TypeError, ValueError, OverflowError):
+        cells = np.fromiter(map(row.__getitem__, columns), float, dim)
+    except KeyError, TypeError, ValueError, OverflowError:
         return None
     # A missing time in pandas is a datetime that differs from itself.
     moments = [cell for cell in row.values() if isinstance(cell, datetime) and cell == cell]
-    return values[None], np.array([microseconds(moments[0]) if moments else NO_TIME])
+    return cells[None], np.array([microseconds(moments[0]) if moments else NO_TIME])
 
 
 def _one_row(data: Data, columns: Sequence[Name]) -> dict[Any, Any] | None:

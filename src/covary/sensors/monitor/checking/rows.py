@@ -12,7 +12,7 @@ class Rows(NamedTuple):
     """Where each row stood in the tables as they were given, which may not be in time order."""
     times: Ints
 
-    def between(self, start: int, stop: int | None = None) -> "Rows":
+    def between(self, start: int, stop: int | None = None) -> Rows:
         return Rows(self.values[start:stop], self.positions[start:stop], self.times[start:stop])
 
     def stamp(self, row: int) -> tuple[int, int]:

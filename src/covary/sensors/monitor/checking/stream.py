@@ -65,21 +65,21 @@ class Stream:
     ended_runs: list[Run] = field(default_factory=list)
 
     @classmethod
-    def new(cls, model: Model, limit: float, columns: tuple[Name, ...]) -> "Stream":
+    def new(cls, model: Model, limit: float, columns: tuple[Name, ...]) -> Stream:
         unknown = np.full(HISTORY, NO_TIME)
         recent = Rows(np.full((HISTORY, len(columns)), np.nan), unknown, unknown)
         drifts = DriftTracker(model.baseline.columns, {})
         trackers = RunTracker.new(model.bounds), AlarmTracker(limit), drifts
         return cls(model, columns, 0, 0, recent, model.smoother.new_memory(), *trackers)
 
-    def continued(self, limit: float) -> "Stream":
+    def continued(self, limit: float) -> Stream:
         """The stream for the next check. This one stays as it is."""
         trackers = self.runs.continued(), self.alarms.continued(limit), self.drifts.continued()
         rows, memory = self.rows, self.memory.copy()
         return Stream(self.model, self.columns, rows, rows, self.recent, memory, *trackers)
 
     @staticmethod
-    def joined(streams: list["Stream"]) -> "Stream":
+    def joined(streams: list[Stream]) -> Stream:
         """Streams that each continued the one before, as that of a single check."""
         return replace(
             streams[-1],

@@ -32,11 +32,11 @@ class RunTracker:
     """(kinds, columns): each run's value."""
 
     @classmethod
-    def new(cls, bounds: Bounds) -> "RunTracker":
+    def new(cls, bounds: Bounds) -> RunTracker:
         shape = len(_RUN_KINDS), len(bounds.low)
         return cls(bounds, np.zeros((*shape, RUN_FIELDS), np.int64), np.zeros(shape))
 
-    def continued(self) -> "RunTracker":
+    def continued(self) -> RunTracker:
         return RunTracker(self.bounds, self.runs.copy(), self.held.copy())
 
     def follow(self, rows: Rows, columns: tuple[Name, ...]) -> tuple[list[Run], Floats]:
@@ -102,7 +102,7 @@ class Alarms(NamedTuple):
     """The highest."""
     peak: Peak
 
-    def followed_by(self, later: "Alarms") -> "Alarms":
+    def followed_by(self, later: Alarms) -> Alarms:
         extent = Extent(self.extent.rows + later.extent.rows, *self.extent[1:3], *later.extent[3:])
         peak = later.peak if later.peak.surprise > self.peak.surprise else self.peak
         return Alarms(extent, max(self.score, later.score), peak)
@@ -117,7 +117,7 @@ class AlarmTracker:
     quiet_rows: int = 0
     """Since the last alarm."""
 
-    def continued(self, limit: float) -> "AlarmTracker":
+    def continued(self, limit: float) -> AlarmTracker:
         return AlarmTracker(limit, self.ongoing, self.quiet_rows)
 
     def follow(self, rows: Rows, scored: Scored) -> list[Alarms]:
@@ -148,15 +148,15 @@ def _gathered(rows: Rows, scored: Scored, over: Ints, starts: Ints) -> list[Alar
     earlier, stops = len(rows.values) - len(scored.scores), np.append(starts[1:], len(over))
     counts, first, last = stops - starts, earlier + over[starts], earlier + over[stops - 1]
     ends = rows.positions[first], rows.times[first], rows.positions[last], rows.times[last]
-    extents = map(Extent, counts.tolist(), *(each.tolist() for each in ends))
+    extents = map(Extent, counts.tolist(), *(each.tolist() for each in ends), strict=True)
 
     at = over[np.lexsort((-scored.surprises[over], starts.repeat(counts)))[starts]]
     around = earlier + at[:, None] + np.arange(-MOST_LAGS, 1)
-    nearby = map(Rows, rows.values[around], rows.positions[around], rows.times[around])
+    nearby = map(Rows, rows.values[around], rows.positions[around], rows.times[around], strict=True)
     surprises, jumpers = scored.surprises[at].tolist(), scored.jumpers[at].tolist()
-    peaks = map(Peak, surprises, jumpers, scored.windows[at], nearby)
+    peaks = map(Peak, surprises, jumpers, scored.windows[at], nearby, strict=True)
     highest = np.maximum.reduceat(scored.scores[over], starts).tolist()
-    return list(map(Alarms, extents, highest, peaks))
+    return list(map(Alarms, extents, highest, peaks, strict=True))
 
 
 class _Drifting(NamedTuple):
@@ -178,7 +178,7 @@ class DriftTracker:
     drifting: dict[int, _Drifting]
     spans: int = 0
 
-    def continued(self) -> "DriftTracker":
+    def continued(self) -> DriftTracker:
         return DriftTracker(self.columns, self.drifting.copy(), self.spans)
 
     def follow(self, rows: Rows, drift: Drift) -> list[Run]:

@@ -22,7 +22,7 @@ class Sample(NamedTuple):
     """Whether it only goes one way, like a meter's total, and so has no usual level."""
 
     @classmethod
-    def of(cls, values: Floats, times: Ints, robust: bool) -> "Sample":
+    def of(cls, values: Floats, times: Ints, robust: bool) -> Sample:
         """With `robust`, the few longest runs may be faults, and so may the largest changes."""
         columns = np.array(values.T, order="C")
         low, high, *waits, noise, resting, counters = map(

@@ -28,7 +28,7 @@ class Bulk(NamedTuple):
     spread: float
 
     @classmethod
-    def of(cls, scores: Floats, heavy: bool) -> "Bulk":
+    def of(cls, scores: Floats, heavy: bool) -> Bulk:
         power = 0.01 if heavy else 1 / 3
         low, centre, high = np.quantile(scores**power, [0.25, 0.5, 0.75]).tolist()
         return cls(power, centre, max(high - centre, (high - low) / 2) / 0.6745)

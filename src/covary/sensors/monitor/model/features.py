@@ -24,7 +24,7 @@ class Windows(NamedTuple):
     counts: Ints
     """How many of its cells are not gaps."""
 
-    def take(self, rows: slice | Ints) -> "Windows":
+    def take(self, rows: slice | Ints) -> Windows:
         return Windows(self.cells[rows], self.depths[rows], self.counts[rows])
 
 

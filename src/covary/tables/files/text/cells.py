@@ -3,13 +3,13 @@
 import csv
 import re
 from functools import lru_cache
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from covary.tables.files import dates
 from covary.tables.files.numbers import GAP_WORDS, unit_of
 
-Row: TypeAlias = list[str]
-Kind: TypeAlias = Literal["gap", "number", "quantity", "time", "word"]
+type Row = list[str]
+type Kind = Literal["gap", "number", "quantity", "time", "word"]
 """A quantity is a number with a unit."""
 
 JUDGED_CELLS = 64

@@ -65,7 +65,7 @@ def _by_polars(
             null_values=dict.fromkeys(numeric, gap_word) if gap_word else None,
             missing_columns="insert",
         )
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
+    except pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError:
         return None
     # A quote may join lines into one row. In a table of one column, so may an old Mac line end.
     if b'"' in text and len(cells) != count(text, b"\n"):

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import chain
-from typing import IO, Any, TypeAlias
+from typing import IO, Any
 
 import numpy as np
 import polars as pl
@@ -18,7 +18,7 @@ from covary.tables.files.text.footer import without_footer
 from covary.tables.files.text.layout import Layout, find_layout
 from covary.threads import thread_map
 
-Mapper: TypeAlias = Callable[[Any, Iterable[bytes]], Iterator[Any]]
+type Mapper = Callable[[Any, Iterable[bytes]], Iterator[Any]]
 """`thread_map`, which reads ahead, or `map`, which does not wait for later chunks."""
 
 

@@ -27,7 +27,7 @@ class Body:
     has_values: bool
 
     @classmethod
-    def like(cls, rows: Sequence[Row], aligned: bool) -> "Body":
+    def like(cls, rows: Sequence[Row], aligned: bool) -> Body:
         width = Counter(map(len, rows)).most_common(1)[0][0]
         long = [row for row in rows if 2 * len(row) > width]
         # Far to the right, one row has to tell.
@@ -149,7 +149,7 @@ def _are_no_chance(names: Row, below: Sequence[Row]) -> bool:
     if len(names) < 3 or len(below) < 10:
         return False
     evenly_spaced = len({b - a for a, b in pairwise(map(float, names))}) == 1
-    return evenly_spaced or all(map(_stands_out, names, zip(*below, strict=False)))
+    return evenly_spaced or all(map(_stands_out, names, zip(*below, strict=False), strict=False))
 
 
 def _in_order(row: Row) -> bool:

@@ -31,14 +31,48 @@ def test_importing_loads_nothing_heavy(module):
     assert not heavy & set(loaded)
 
 
-def test_editors_see_every_public_name():
-    tree = ast.parse((PACKAGE / "__init__.py").read_text())
-    imports = [node for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)]
-    assert {alias.asname for node in imports for alias in node.names} - {None} == set(dir(covary))
+def test_it_is_marked_as_typed():
     assert (PACKAGE / "py.typed").exists()
 
 
-@pytest.mark.parametrize("name", dir(covary))
+def test_no_closure_uses_a_lazy_import():
+    """Dask pickles a closure with the globals that it names, and a lazy one cannot be pickled."""
+    uses = []
+    for path in set(PACKAGE.rglob("*.py")) - set(PACKAGE.glob("cli/*.py")):
+        tree = ast.parse(path.read_text())
+        imports = [node for node in tree.body if getattr(node, "is_lazy", False)]
+        lazy = {(name.asname or name.name).split(".")[0] for node in imports for name in node.names}
+        for closure in closures(tree):
+            body = closure.body if isinstance(closure.body, list) else [closure.body]
+            names = {node.id for part in body for node in ast.walk(part) if type(node) is ast.Name}
+            uses += [(path.name, closure.lineno, name) for name in names & lazy]
+    assert uses == []
+
+
+def closures(tree):
+    for outer in ast.walk(tree):
+        if isinstance(outer, ast.Lambda):
+            yield outer
+        elif isinstance(outer, ast.FunctionDef):
+            inner = (node for part in outer.body for node in ast.walk(part))
+            yield from (node for node in inner if isinstance(node, ast.FunctionDef))
+
+
+def test_first_calls_may_come_from_several_threads_at_once():
+    python(
+        """
+from concurrent.futures import ThreadPoolExecutor
+import covary, numpy as np
+rows = np.random.default_rng(0).normal(size=(500, 4))
+names = ["fit", "pca", "fill", "graphical_lasso", "normality"] * 2
+with ThreadPoolExecutor(len(names)) as pool:
+    list(pool.map(lambda name: getattr(covary, name)(rows), names))
+""",
+        timeout=120,
+    )
+
+
+@pytest.mark.parametrize("name", [name for name in dir(covary) if not name.startswith("_")])
 def test_every_public_name_has_a_docstring(name):
     value = getattr(covary, name)
     assert value.__doc__

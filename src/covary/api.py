@@ -2,15 +2,14 @@
 
 from importlib import import_module
 from os import PathLike
-from typing import TYPE_CHECKING, Any, overload
+from typing import Any, overload
 
 from covary import archive
 from covary.errors import ParameterError
 from covary.typing import Data, FilePath
-
-if TYPE_CHECKING:
-    from covary.decomposition import PCA
-    from covary.genotypes import GenotypePCA
+lazy from covary import decomposition
+lazy from covary.decomposition import PCA
+lazy from covary.genotypes import GenotypePCA, genotype_pca
 
 # Named, not imported, so that loading one kind of model does not load every package.
 _KINDS = {
@@ -53,13 +52,9 @@ def pca(
     markers are always scaled as plink2 scales them.
     """
     if not is_genotypes(data):
-        from covary import decomposition
-
         return decomposition.pca(data, components, standardize=standardize, weights=weights)
     if weights is not None:
         raise ParameterError("the samples of a .bed file cannot be weighted")
-    from covary.genotypes import genotype_pca
-
     return genotype_pca(data, components)
 
 

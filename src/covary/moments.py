@@ -12,6 +12,7 @@ from covary.forms.limits import require_dense
 from covary.tables import Block, as_table
 from covary.tables.names import as_names, find
 from covary.typing import Data, Floats, Name
+lazy from covary.kernels.moments import centred_sums
 
 _TINY = np.finfo(np.float64).tiny
 
@@ -65,8 +66,6 @@ class Moments(Saved):
     @classmethod
     def of_block(cls, block: Block, columns: Sequence[Name]) -> Moments:
         """The moments of a block's complete rows; `incomplete` counts the others."""
-        from covary.kernels.moments import centred_sums
-
         sums = centred_sums(block.cells, block.weights)
         if sums.incomplete:
             block.require_finite(columns)

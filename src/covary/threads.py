@@ -10,6 +10,8 @@ from functools import cache
 from itertools import chain, islice
 from typing import Any
 
+lazy from threadpoolctl import ThreadpoolController
+
 from covary.errors import ParameterError
 
 _worker = threading.local()
@@ -78,7 +80,6 @@ _blas = _BlasLimit()
 @cache
 def _blas_libraries() -> Any:
     import scipy.linalg  # noqa: F401  (SciPy has a BLAS of its own, seen only once loaded)
-    from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController().select(user_api="blas")
 

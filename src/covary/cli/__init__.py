@@ -7,6 +7,7 @@ import signal
 import sys
 from importlib import import_module
 from typing import Annotated, NoReturn
+lazy from importlib.metadata import version
 
 import typer
 
@@ -43,8 +44,6 @@ app = typer.Typer(
 
 def _print_version(asked: bool) -> None:
     if asked:
-        from importlib.metadata import version
-
         output.say(f"covary {version('covary')}")
         raise typer.Exit
 

@@ -3,17 +3,14 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from covary.cli import output
 from covary.cli.models import load_kind
 from covary.cli.reading import Reader, TableFile, reads_tables
-
-if TYPE_CHECKING:
-    from covary.sensors.monitor import Check, Episode, Event, Monitor
-
+lazy from covary.sensors.monitor import Check, Episode, Event, Monitor, note_on_alarms
 
 _MOST_SHOWN = 40
 
@@ -87,8 +84,6 @@ def _show_json(result: Check, monitor: Monitor) -> None:
 
 
 def _show(result: Check, monitor: Monitor) -> None:
-    from covary.sensors.monitor import note_on_alarms
-
     rows, alarms = len(result.score), int(result.alarm.sum())
     output.say(
         f"{alarms:,} of {rows:,} rows in alarm ({alarms / max(rows, 1):.1%}; "

@@ -6,15 +6,14 @@ from covary.cli import output
 from covary.cli.precompile import compiling_ahead
 from covary.cli.report import Page, as_record, show_verdict
 from covary.errors import FileError
+lazy from covary.reporting.building import matched, simulate_building
+lazy from covary.reporting.report import report
+lazy from covary.tables.files import write
 
 
 @compiling_ahead()
 def demo(out: Page = Path("demo.html"), as_json: output.AsJson = False) -> None:
     """Simulate a nine-room building with planted faults, and report on it."""
-    from covary.reporting.building import matched, simulate_building
-    from covary.reporting.report import report
-    from covary.tables.files import write
-
     output.guard(out)
     table, planted = simulate_building()
     readings = out.with_name("simulated-building.csv")

@@ -2,16 +2,16 @@ import sys
 from contextlib import redirect_stdout
 from itertools import compress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from covary.cli import output
 from covary.cli.reading import Reader, TableFile, reads_tables
 from covary.errors import ParameterError
-
-if TYPE_CHECKING:
-    from covary.sensors.fill import Filled
+lazy from covary.sensors import fill as filling
+lazy from covary.sensors.fill import Filled
+lazy from covary.tables.files import format_of
 
 
 @reads_tables
@@ -30,9 +30,6 @@ def fill(
     overwrite: output.Overwrite = False,
 ) -> None:
     """Fill the gaps from the other columns and the neighbouring times."""
-    from covary.sensors import fill as filling
-    from covary.tables.files import format_of
-
     piped = str(out) == "-"
     if cells_out is None and not piped:
         cells_out = _beside(out)

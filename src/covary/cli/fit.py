@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+import covary
 from covary.cli import output
 from covary.cli.models import describe, gaussian_record
 from covary.cli.reading import Reader, TableFile, reads_tables
@@ -39,9 +40,7 @@ def fit(
     """Fit a Gaussian to a table, gaps and all."""
     output.guard(out, file, overwrite=overwrite)
 
-    from covary.estimate.fit import fit
-
-    gaussian = fit(
+    gaussian = covary.fit(
         reader.scan(file),
         covariance,
         weights=weights,

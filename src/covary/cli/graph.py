@@ -8,6 +8,10 @@ import typer
 from covary.cli import output
 from covary.cli.reading import Reader, TableFile, reads_tables
 from covary.errors import ParameterError
+lazy from covary import plot
+lazy from covary.estimate.lasso import best_graph, graphical_lasso_path
+lazy from covary.sensors.autocorrelation import residuals as residuals_of
+lazy from covary.tables import as_table
 
 
 @reads_tables
@@ -44,16 +48,10 @@ def graph(
     for path in (out, save):
         output.guard(path, file, overwrite=overwrite)
 
-    from covary import plot
-    from covary.estimate.lasso import best_graph, graphical_lasso_path
-    from covary.tables import as_table
-
     table = as_table(reader.scan(file), weights)
     if residuals is None:
         residuals = table.time_column is not None and (penalty, weights, save) == (None,) * 3
     if residuals:
-        from covary.sensors.autocorrelation import residuals as residuals_of
-
         output.note(
             "Linking residuals, since unrelated series share slow swings (see --no-residuals)."
         )

@@ -8,6 +8,8 @@ import typer
 from covary.cli import output
 from covary.cli.models import load_kind
 from covary.errors import ParameterError
+lazy from covary import images
+lazy from covary.images.picture import format_named
 
 app = typer.Typer(help="Compress a picture by PCA, and restore it.", no_args_is_help=True)
 
@@ -34,9 +36,6 @@ def compress(
     overwrite: output.Overwrite = False,
 ) -> None:
     """Store a picture's patches as the scores of a few components."""
-    from covary import images
-    from covary.images.picture import format_named
-
     for target in (out, plot):
         output.guard(target, source, overwrite=overwrite)
     if format_named(out):

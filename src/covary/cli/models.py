@@ -2,17 +2,17 @@
 
 from itertools import accumulate
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
+lazy import numpy as np
 
 from covary.cli import output
 from covary.errors import FileError
-
-if TYPE_CHECKING:
-    from covary.decomposition.explained import Explained
-    from covary.gaussian import Gaussian
-    from covary.sensors.monitor import Monitor
+lazy from covary.api import load
+lazy from covary.decomposition.explained import Explained
+lazy from covary.gaussian import Gaussian
+lazy from covary.sensors.monitor import Monitor
 
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A saved model.")]
 
@@ -32,8 +32,6 @@ _LISTED_PAIRS = 10
 
 def load_kind(path: Path, wanted: str, *also: str) -> Any:
     """A saved model of the wanted kind, or of one that will `also` do."""
-    from covary.api import load
-
     model = load(path)
     if model.kind not in (wanted, *also):
         found = _KINDS[model.kind][0] if model.kind in _KINDS else f"a {type(model).__name__}"
@@ -72,8 +70,6 @@ def gaussian_record(gaussian: Gaussian) -> dict[str, Any]:
 
 def describe(gaussian: Gaussian) -> None:
     """Print the columns, and the pairs that move together most."""
-    import numpy as np
-
     columns, mean, std = gaussian.columns, gaussian.mean, gaussian.std
     comparable = gaussian.dim <= _MOST_COMPARED_COLUMNS
     output.say(f"A Gaussian over {gaussian.dim:,} columns, {gaussian.form.kind} covariance.")

@@ -8,6 +8,9 @@ import typer
 from covary.cli import output
 from covary.cli.models import monitor_record
 from covary.cli.reading import Reader, TableFile, reads_tables
+lazy from covary.sensors.monitor import Monitor
+lazy from covary.sensors.timeline import during
+lazy from covary.tables import as_table
 
 
 @reads_tables
@@ -27,10 +30,6 @@ def monitor(
     overwrite: output.Overwrite = False,
 ) -> None:
     """Learn what is normal from a table of sensors, for `covary check`."""
-    from covary.sensors.monitor import Monitor
-    from covary.sensors.timeline import during
-    from covary.tables import as_table
-
     output.guard(out, file, overwrite=overwrite)
     table = as_table(reader.scan(file))
     learnt = Monitor.fit(during(table, normal) if normal else table, false_alarm, robust=robust)

@@ -9,14 +9,14 @@ import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
+lazy from rich.cells import cell_len
 
 from covary.errors import FileError
-
-if TYPE_CHECKING:  # It imports NumPy, which --help can do without.
-    from covary.typing import FilePath
+lazy from covary.tables.files import expand
+lazy from covary.typing import FilePath
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Let an output replace an input.")]
@@ -59,8 +59,6 @@ def cell(value: object) -> str:
 
 def show_table(header: Sequence[object], rows: Iterable[Sequence[object]]) -> None:
     """Print aligned columns, numbers to the right. For a Polars frame: `columns, rows()`."""
-    from rich.cells import cell_len
-
     columns = []
     for name, *values in zip(header, *rows, strict=True):
         texts = [cell(value) for value in (name, *values)]
@@ -107,8 +105,6 @@ def guard(out: FilePath | None, *inputs: FilePath | None, overwrite: bool = Fals
         raise FileError(f"cannot write {out}: its folder does not exist")
     if overwrite or not target.is_file():
         return
-    from covary.tables.files import expand
-
     for given in filter(None, inputs):
         try:
             paths = expand("/dev/stdin" if given == "-" else given)

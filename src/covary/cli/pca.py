@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
@@ -11,9 +11,14 @@ from covary.cli import output
 from covary.cli.models import load_kind, show_variances
 from covary.cli.reading import Reader, reads_tables
 from covary.errors import ParameterError, listed
-
-if TYPE_CHECKING:
-    from covary.decomposition.explained import Explained
+lazy from covary import decomposition
+lazy from covary.api import is_genotypes
+lazy from covary.decomposition.explained import Explained
+lazy from covary.genotypes import Fileset, genotype_pca, read_labels
+lazy from covary.plot import write_population_page
+lazy from covary.plot.component_pages import write_table_page
+lazy from covary.tables import as_table
+lazy from covary.tables.files import write
 
 _USUAL_COUNT = 10
 
@@ -54,8 +59,6 @@ def pca(
     overwrite: output.Overwrite = False,
 ) -> None:
     """Find the principal components of a table, or of genotypes."""
-    from covary.api import is_genotypes
-
     if model and out is None:
         raise ParameterError("--model needs -o PREFIX, for the scores of the new rows")
     if model and (components is not None or standardize or weights):
@@ -122,8 +125,6 @@ def _bed_for(file: str) -> str | None:
 
 
 def _of_genotypes(job: _Job, label_column: str | None) -> tuple[Explained, dict[str, Any]]:
-    from covary.genotypes import Fileset, genotype_pca, read_labels
-
     outputs = job.outputs("eigenvec", "eigenval")
     fitted = job.saved("genotype_pca")
     files = Fileset(job.file)
@@ -150,8 +151,6 @@ def _of_genotypes(job: _Job, label_column: str | None) -> tuple[Explained, dict[
         facts |= {"markers": len(fitted.markers), "dropped": dropped}
 
     if outputs:
-        from covary.plot import write_population_page
-
         (projection or fitted).write(job.out)
         if projection is None:
             fitted.save(f"{job.out}.covary")
@@ -163,9 +162,6 @@ def _of_genotypes(job: _Job, label_column: str | None) -> tuple[Explained, dict[
 def _of_table(
     job: _Job, reader: Reader, standardize: bool, whiten: bool, weights: str | None
 ) -> tuple[Explained, dict[str, Any]]:
-    from covary import decomposition
-    from covary.tables import as_table
-
     outputs = job.outputs("scores.csv", "loadings.csv")
     saved = job.saved("pca")
     if job.labels is not None and not saved:
@@ -177,9 +173,6 @@ def _of_table(
     )
 
     if outputs:
-        from covary.plot.component_pages import write_table_page
-        from covary.tables.files import write
-
         fitted.scores(table, whiten, out=f"{job.out}.scores.csv")
         if not saved:
             write([fitted.loadings], f"{job.out}.loadings.csv")

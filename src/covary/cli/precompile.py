@@ -8,8 +8,12 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
+lazy import numpy as np
+
 from covary.cli.waiting import on_first_compile
 from covary.threads import thread_count
+lazy from covary.estimate.fit import fit
+lazy from covary.sensors.fill import fill_accuracy
 
 
 @contextmanager
@@ -29,11 +33,6 @@ def compiling_ahead() -> Iterator[None]:
 
 
 def _use_the_kernels() -> None:
-    import numpy as np
-
-    from covary.estimate.fit import fit
-    from covary.sensors.fill import fill_accuracy
-
     walks = np.random.default_rng(0).normal(size=(4_000, 9)).cumsum(axis=0)
     fit(walks)
     walks[::9, 0] = np.nan

@@ -4,17 +4,16 @@ import functools
 import inspect
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
+lazy import polars as pl
 
 from covary.cli import output
-
-if TYPE_CHECKING:
-    import polars as pl
-
-    from covary.tables.files import DataFile
-    from covary.typing import FilePath, Name
+lazy from covary.tables.distributed import DaskTable, run_on
+lazy from covary.tables.files import DataFile, follow, scan
+lazy from covary.tables.files.options import Options
+lazy from covary.typing import FilePath, Name
 
 TableFile = Annotated[
     str,
@@ -80,28 +79,20 @@ class Reader:
 
     def scan(self, path: FilePath) -> DataFile:
         """Open a table, and say on stderr what was read."""
-        from covary.tables.files import scan
-
         file = scan(path, **self.options)
         output.note(str(file.summary))
         if self.scheduler is not None:
-            from covary.tables.distributed import DaskTable
-
             file.remote = DaskTable.scattered(file)
         return file
 
     def follow(self, path: FilePath, columns: Sequence[Name]) -> Iterator[pl.DataFrame]:
         """Frames of these columns and the time, as rows arrive."""
-        from covary.tables.files import follow
-
         unwanted = self.unwanted(columns)
         wanted = [name for j, name in enumerate(columns) if j not in unwanted]
         return follow(path, **self.options | {"columns": wanted or columns})
 
     def unwanted(self, columns: Sequence[Name]) -> frozenset[int]:
         """The positions of a model's columns that --columns and --exclude leave out."""
-        from covary.tables.files.options import Options
-
         names = [str(name) for name in columns]
         left_out = Options(**self.options).left_out(names)
         return frozenset(j for j, name in enumerate(names) if name in left_out)
@@ -123,8 +114,6 @@ def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
         job = functools.partial(command, reader=reader, **arguments)
         if reader.scheduler is None:
             return job()
-        from covary.tables.distributed import run_on
-
         piped = "-" in map(str, arguments.values())
         return run_on(reader.scheduler, job, repeatable=not piped)
 

@@ -7,6 +7,8 @@ import typer
 
 from covary.cli import output
 from covary.cli.reading import Reader, TableFile, reads_tables
+lazy from covary import bayes
+lazy from covary.gaussian.arguments import require_level
 
 
 @reads_tables
@@ -30,9 +32,6 @@ def regress(
     overwrite: output.Overwrite = False,
 ) -> None:
     """Regress one column on the others, with an interval for each coefficient."""
-    from covary import bayes
-    from covary.gaussian.arguments import require_level
-
     require_level(level)
     output.guard(out, file, overwrite=overwrite)
     model = bayes.regress(

@@ -4,16 +4,16 @@ import shutil
 import textwrap
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from covary.cli import output
 from covary.cli.precompile import compiling_ahead
 from covary.cli.reading import Reader, TableFile, reads_tables
-
-if TYPE_CHECKING:
-    from covary.reporting.report import Report
+lazy from covary.reporting import report as reporting
+lazy from covary.reporting.analysis import is_period
+lazy from covary.reporting.report import Report
 
 Page = Annotated[Path, typer.Option("-o", "--out", metavar="PAGE", help="The HTML page to write.")]
 
@@ -40,9 +40,6 @@ def report(
     overwrite: output.Overwrite = False,
 ) -> None:
     """Find what is abnormal in a table of sensors, and write an offline page about it."""
-    from covary.reporting import report as reporting
-    from covary.reporting.analysis import is_period
-
     output.guard(out, file, normal, overwrite=overwrite)
     data = reader.scan(file)
     if reader.exclude:  # The normal file need not have them: a column that labels faults, say.

@@ -4,9 +4,12 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+lazy import polars as pl
 
 from covary.cli import output
 from covary.cli.models import ModelFile, load_gaussian
+lazy from covary.gaussian.sampling import batches_of_draws
+lazy from covary.tables.files import write
 
 
 def sample(
@@ -22,11 +25,6 @@ def sample(
 ) -> None:
     """Draw random rows from a model."""
     output.guard(out, model, overwrite=overwrite)
-
-    import polars as pl
-
-    from covary.gaussian.sampling import batches_of_draws
-    from covary.tables.files import write
 
     _, gaussian = load_gaussian(model)
     names = [str(name) for name in gaussian.columns]

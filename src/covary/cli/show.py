@@ -4,12 +4,11 @@ from typing import Any
 
 from covary.cli import output
 from covary.cli.models import ModelFile, describe, gaussian_record, monitor_record, show_variances
+lazy from covary.api import load
 
 
 def show(model: ModelFile, as_json: output.AsJson = False) -> None:
     """Describe a saved model."""
-    from covary.api import load
-
     saved = load(model)
     if as_json:
         output.show_json({"kind": saved.kind, **_record(saved)})

@@ -10,6 +10,10 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from importlib.abc import MetaPathFinder
 from threading import Lock, Thread
 
+lazy from numba.core import event
+lazy from rich import progress
+lazy from rich.console import Console
+
 from covary.cli import output
 
 _PATIENCE_SECONDS = 0.5
@@ -52,9 +56,6 @@ def progress_bar[T](steps: Iterable[T], description: str, total: int | None) -> 
 
 
 def _with_bar[T](steps: Iterator[T], description: str, done: int, total: int | None) -> Iterator[T]:
-    from rich import progress
-    from rich.console import Console
-
     with progress.Progress(
         progress.TextColumn("{task.description}", markup=False),
         progress.BarColumn(),
@@ -91,8 +92,6 @@ def on_first_compile(action: Callable[[], None]) -> Iterator[None]:
 
 
 def _listen_to_numba(stack: ExitStack, action: Callable[[], None]) -> None:
-    from numba.core import event
-
     first = Lock()
 
     class Listener(event.Listener):  # type: ignore[misc]

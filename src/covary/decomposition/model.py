@@ -6,6 +6,7 @@ from functools import cached_property, partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
+lazy import polars as pl
 
 from covary.archive import Saved, State, expect
 from covary.decomposition.choice import Choice, with_fixed_signs
@@ -58,8 +59,6 @@ class PCA(Explained, Saved):
     @property
     def loadings(self) -> Any:
         """`components` as a Polars frame, with a named row for each column."""
-        import polars as pl
-
         names = {"column": [str(name) for name in self.columns]}
         return pl.DataFrame(names | dict(zip(self.names, self.components, strict=True)))
 

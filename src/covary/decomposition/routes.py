@@ -10,6 +10,7 @@ from covary.errors import ParameterError
 from covary.moments import Moments
 from covary.tables import Table, as_table
 from covary.typing import Data
+lazy from covary.decomposition import sparse
 
 _NARROW = 100  # Up to here the columns' moments are cheap, so the rows need not be counted first.
 _GRAM_SIDE = 800  # Up to here a Gram matrix costs no more than the passes of the Krylov solver,
@@ -33,8 +34,6 @@ def pca(
         return tall.from_moments(data, components, standardize)
     table = as_table(data, weights)
     if is_sparse(data) and table.dim > _NARROW:
-        from covary.decomposition import sparse
-
         return sparse.fit(data, table, components, standardize)
     found = _route(table, components)(table, components, standardize)
     return found or gappy.fit(table, components, standardize, pca)

@@ -10,6 +10,7 @@ from covary.errors import DataError, listed
 from covary.moments import Moments, require_rows, require_squarable
 from covary.tables import Block, Table
 from covary.typing import Floats, Name
+lazy from covary.kernels.columns import column_sums
 
 
 @dataclass(frozen=True)
@@ -36,8 +37,6 @@ class ColumnMoments:
     @classmethod
     def of_block(cls, block: Block, columns: Sequence[Name]) -> ColumnMoments:
         """Here a column may have no values."""
-        from covary.kernels.columns import column_sums
-
         sums = column_sums(block.cells, block.weights)
         if not np.isfinite([sums.origin, sums.offset, sums.scatter]).all():
             block.require_finite(columns)

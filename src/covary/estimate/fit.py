@@ -17,6 +17,7 @@ from covary.gaussian import Gaussian, arguments
 from covary.moments import Moments, divisor
 from covary.tables import Table, as_table
 from covary.typing import Data, Floats
+lazy from covary.estimate.robust import without_outliers
 
 type Structure = Literal["full", "diagonal", "isotropic"]
 
@@ -58,8 +59,6 @@ def fit(
     known = None if mean is None else arguments.vector(mean, source.columns, "mean")
     inflation = 1.0
     if robust:
-        from covary.estimate.robust import without_outliers
-
         source, inflation = without_outliers(source, robust)
     if covariance == "isotropic" or (covariance == "diagonal" and standardize):
         shrinkage = None  # These already equal their target.

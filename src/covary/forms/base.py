@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -12,9 +12,7 @@ from covary.forms.maps import squared_norms
 from covary.forms.rank import ROOT_RESOLUTION
 from covary.kernels.cells import Cells
 from covary.typing import Floats, Ints
-
-if TYPE_CHECKING:
-    from covary.forms.dense import Dense
+lazy from covary.forms.dense import Dense
 
 
 class Conditional(NamedTuple):
@@ -148,8 +146,6 @@ class Form(ABC):
 
     @cached_property
     def dense(self) -> Dense:
-        from covary.forms.dense import Dense
-
         return Dense.from_root(self.root(), self.resolution)
 
 

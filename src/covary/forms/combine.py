@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy from scipy import sparse
 
 from covary.forms.base import Form
 from covary.forms.constants import independent, with_constants
@@ -14,6 +15,7 @@ from covary.forms.maps import squared_norms
 from covary.kernels.cells import Cells
 from covary.threads import blas_for
 from covary.typing import Floats, Ints
+lazy from covary.forms.sparse import SparsePrecision
 
 # Up to this width a dense root is cheap, and it is the more accurate way.
 _MOST_CHEAP_COLUMNS = 2000
@@ -63,8 +65,6 @@ def multiplied(first: Form, second: Form, positions: Ints, difference: Floats) -
     """
     own, other = first.covariance_parts(), second.covariance_parts()
     if not (own and other):
-        from scipy import sparse
-
         count = len(positions)
         entries = np.ones(count), positions, np.arange(count + 1)
         picking = sparse.csr_array(entries, shape=(count, first.dim))
@@ -114,8 +114,6 @@ def _observed_by_matrix(prior: Form, matrix: Any, surprise: Floats, noise: Form)
 
 def _observed_sparsely(prior: Form, matrix: Any, surprise: Floats, noise: Form) -> Update | None:
     """Precisions add. None where their sum would not be sparse, or a dense root is as cheap."""
-    from scipy import sparse
-
     local = prior.dim > _MOST_CHEAP_COLUMNS and _touches_few(matrix)
     if isinstance(matrix, np.ndarray) and not local:
         return None
@@ -124,8 +122,6 @@ def _observed_sparsely(prior: Form, matrix: Any, surprise: Floats, noise: Form) 
         of_noise = sparse.csr_array(noise.precision())
     if own is None or of_noise is None:
         return None
-
-    from covary.forms.sparse import SparsePrecision
 
     matrix = sparse.csr_array(matrix)
     form = SparsePrecision(own + matrix.T @ of_noise @ matrix)

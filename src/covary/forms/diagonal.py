@@ -4,12 +4,14 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+lazy from scipy import sparse
 
 from covary.forms.base import Conditional, CovarianceParts, Form, PrecisionParts
 from covary.forms.limits import require_dense
 from covary.forms.maps import FEWEST_KERNEL_CELLS
 from covary.kernels.cells import Cells
 from covary.typing import Floats, Ints
+lazy from covary.kernels.columns import scaled_norms
 
 
 class Diagonal(Form):
@@ -42,8 +44,6 @@ class Diagonal(Form):
     def distances(self, cells: Cells, mean: Floats) -> Floats:
         if cells.rows * self.dim < FEWEST_KERNEL_CELLS:
             return super().distances(cells, mean)
-        from covary.kernels.columns import scaled_norms
-
         return scaled_norms(cells, mean, 1 / self._std)
 
     def diagonal(self) -> Floats:
@@ -67,8 +67,6 @@ class Diagonal(Form):
         return Conditional(self.take(rest), lambda centred: np.zeros((len(centred), len(rest))))
 
     def precision_parts(self) -> PrecisionParts:
-        from scipy import sparse
-
         return PrecisionParts(
             sparse.diags_array(1 / self._variances, format="csr"), np.zeros((self.dim, 0))
         )

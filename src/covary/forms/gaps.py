@@ -14,6 +14,8 @@ from covary.forms.rank import invert_lower
 from covary.kernels.cells import Cells
 from covary.threads import blas_for
 from covary.typing import Floats, Ints, read_only
+lazy from covary.kernels.gaps import fill_gaps, write_fills
+lazy from covary.kernels.root_gaps import condition_states
 
 # Past this width, a structured form is quicker pattern by pattern than through a dense precision.
 _MOST_PRECISION_COLUMNS = 1000
@@ -44,8 +46,6 @@ class Completion:
     @cached_property
     def values(self) -> Floats:
         """The filled rows, whose observed cells are untouched."""
-        from covary.kernels.gaps import write_fills
-
         values = self.rows.astype(np.float64, order="K")
         write_fills(values, self.centred, read_only(self.mean))
         return values
@@ -82,8 +82,6 @@ def filled_by_precision(rows: Floats, mean: Floats, precision: Floats) -> Floats
     """The rows less the mean, with expected values in the gaps, for a well-conditioned model."""
     centred = np.subtract(rows, mean, order="C")
     if math.isnan(centred.sum()):
-        from covary.kernels.gaps import fill_gaps
-
         fill_gaps(centred, precision)
     return centred
 
@@ -123,9 +121,6 @@ def fill_by_root(
 
     (n, d) `variances` get each gap's variance, and (n,) `weights` ask for `.hidden`.
     """
-    from covary.kernels.gaps import write_fills
-    from covary.kernels.root_gaps import condition_states
-
     columns, std, effects = _effects(form)
     rank, count = form.rank, len(centred)
     cells = centred.take(columns, axis=1) / std
@@ -193,8 +188,6 @@ def _fill_independently(form: Form, centred: Floats, variances: Floats) -> tuple
 def _fill_by_precision(
     form: Form, precision: Floats, centred: Floats, variances: Floats
 ) -> tuple[Floats, Ints]:
-    from covary.kernels.gaps import fill_gaps
-
     if form.rank < form.dim:  # A constant is known whether or not it was seen.
         constant = form.diagonal() == 0
         centred[:, constant] = zero_filled(centred[:, constant])

@@ -4,6 +4,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+lazy from scipy import sparse
 
 from covary.forms.base import Conditional, CovarianceParts, Form, PrecisionParts
 from covary.forms.constants import independent, with_constants
@@ -13,6 +14,7 @@ from covary.forms.maps import FEWEST_KERNEL_CELLS, LinearMap, squared_norms
 from covary.forms.rank import invert_lower
 from covary.kernels.cells import Cells
 from covary.typing import Floats, Ints
+lazy from covary.kernels.columns import scaled_norms
 
 # Up to this condition number, cross products keep twelve digits, in a tenth of the time of QR.
 _MOST_GRAM_CONDITION = 1e4
@@ -95,8 +97,6 @@ class LowRank(Form):
         """The distance under the noise alone, less what the factors explain."""
         if cells.rows * self.dim < FEWEST_KERNEL_CELLS:
             return super().distances(cells, mean)
-        from covary.kernels.columns import scaled_norms
-
         whole = scaled_norms(cells, mean, 1 / self._std)
         distances = whole - self._explaining.squared_norms(cells, mean)
         if len(cancelled := np.flatnonzero(distances < _LEAST_KEPT_SHARE * whole)):
@@ -143,8 +143,6 @@ class LowRank(Form):
         return Conditional(form, lambda centred: (centred / std) @ gain.T @ factor.T)
 
     def precision_parts(self) -> PrecisionParts:
-        from scipy import sparse
-
         return PrecisionParts(sparse.diags_array(1 / self._noise, format="csr"), self._removed())
 
     def covariance_parts(self) -> CovarianceParts:

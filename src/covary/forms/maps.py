@@ -1,15 +1,12 @@
 """Applying one matrix to many blocks of rows, by whichever of NumPy and a kernel is quicker."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from covary.kernels.cells import Cells
 from covary.typing import Floats
-
-if TYPE_CHECKING:
-    from covary.kernels.project import Projection
+lazy from covary.kernels.project import Projection
 
 FEWEST_KERNEL_CELLS = 1 << 13
 """Fewer cells than this are done by NumPy in less time than it takes to set a kernel up."""
@@ -41,8 +38,6 @@ class LinearMap:
 
     @cached_property
     def _projection(self) -> Projection:
-        from covary.kernels.project import Projection
-
         return Projection(self.matrix)
 
 

@@ -16,6 +16,7 @@ from covary.forms.limits import require_dense
 from covary.forms.rank import EPSILON, covariance_resolution
 from covary.forms.validation import asymmetric
 from covary.typing import Floats, Ints, Name
+lazy from covary.kernels.selected_inverse import selected_inverse
 
 # A marginal this narrow is quicker to make and to use as a dense one.
 _FEWEST_SPARSE_COLUMNS = 32
@@ -96,8 +97,6 @@ class SparsePrecision(Form):
         return self.covariances(np.arange(self.dim), np.arange(self.dim))
 
     def covariances(self, first: Ints, second: Ints) -> Floats:
-        from covary.kernels.selected_inverse import selected_inverse
-
         whitener, step, *_ = self._cholesky
         return selected_inverse(whitener[:, np.argsort(step)], step[first], step[second])
 

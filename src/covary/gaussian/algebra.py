@@ -1,6 +1,6 @@
 """New Gaussians from old: maps, sums, products and observations, with columns matched by name."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -13,9 +13,7 @@ from covary.gaussian import arguments
 from covary.kernels.cells import Cells
 from covary.tables.names import match_by_position
 from covary.typing import Floats
-
-if TYPE_CHECKING:
-    from covary.gaussian.model import Gaussian
+lazy from covary.gaussian.model import Gaussian
 
 
 def affine(gaussian: Gaussian, matrix: Any, offset: Any, columns: Any) -> Gaussian:

@@ -6,6 +6,7 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+lazy from scipy import sparse
 
 from covary.errors import ColumnError, ParameterError, listed
 from covary.forms.rank import EPSILON
@@ -112,8 +113,6 @@ def aligned(matrix: Floats, given: Any, names: Names, what: str) -> Floats:
 def linear_map(matrix: Any, columns: Names) -> Any:
     """A dense or sparse matrix with one column for each of these; absent names get zeros."""
     if hasattr(matrix, "tocsr"):
-        from scipy import sparse
-
         array = sparse.csr_array(matrix, dtype=float)
     elif isinstance(matrix, Mapping):
         array = _placed(numbers(list(matrix.values()), "matrix").T, list(matrix), columns)

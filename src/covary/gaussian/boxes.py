@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -10,17 +10,14 @@ from covary.errors import DataError
 from covary.gaussian.arguments import numbers, positions_of
 from covary.tables import rows_for
 from covary.typing import Data, Floats, Name
-
-if TYPE_CHECKING:
-    from covary.gaussian.model import Gaussian
+lazy from covary.gaussian.model import Gaussian
+lazy from covary.gaussian.probability import log_box_probability
 
 
 def log_probability(
     gaussian: Gaussian, lower: Data, upper: Data, tolerance: float
 ) -> tuple[Any, Any]:
     """The log probability of each box, and its estimated error. None leaves a side open."""
-    from covary.gaussian.probability import log_box_probability
-
     low, one_low = _limits(lower, gaussian.columns, -np.inf)
     high, one_high = _limits(upper, gaussian.columns, np.inf)
     if len(low) != len(high) and not (one_low or one_high):

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -14,9 +14,7 @@ from covary.tables import Block, as_table, rows_for
 from covary.tables.conversion import is_frame
 from covary.tables.names import as_names
 from covary.typing import Data, Floats, Name, read_only
-
-if TYPE_CHECKING:
-    from covary.gaussian.model import Gaussian
+lazy from covary.gaussian.model import Gaussian
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+lazy import polars as pl
+lazy from scipy import sparse
 
 from covary.errors import ColumnError, SingularError, listed
 from covary.forms.base import Form
@@ -48,9 +50,6 @@ def partial_correlations(form: Form, columns: Sequence[Name]) -> Floats:
 
 
 def edges(form: Form, columns: Sequence[Name], weakest: float) -> Any:
-    import polars as pl
-    from scipy import sparse
-
     require_amount(weakest, "weakest")
     varying, inner = _varying(form, columns)
     precision = sparse_precision(inner)

@@ -1,18 +1,17 @@
 """Replacing each gap by its expected value given the rest of its row, or by a random one."""
 
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy from scipy.special import ndtri
 
 from covary.errors import ParameterError
 from covary.forms.gaps import complete
 from covary.gaussian.arguments import generator, require_count
 from covary.tables import Block, rows_for
 from covary.typing import Data, FilePath, Floats, Seed
-
-if TYPE_CHECKING:
-    from covary.gaussian.model import Gaussian
+lazy from covary.gaussian.model import Gaussian
 
 
 def impute(
@@ -47,8 +46,6 @@ def _errors(gaussian: Gaussian, block: Block) -> Floats:
 
 def with_drawn_fills(gaussian: Gaussian, stream: int, block: Block) -> Floats:
     """A row's draws depend on its position alone, so it does not matter how the table is cut."""
-    from scipy.special import ndtri
-
     block.require_finite(gaussian.columns)
     form, values = gaussian.form, block.values
     random = np.random.Generator(np.random.PCG64(stream).advance(block.start * form.rank))

@@ -5,6 +5,7 @@ from functools import cache
 
 import numpy as np
 from scipy.special import stdtrit
+lazy from scipy.optimize import milp, nnls
 
 from covary.errors import ConvergenceError
 from covary.kernels.normal import FAR, log_intervals
@@ -92,8 +93,6 @@ def log_box(root: Floats, lower: Floats, upper: Floats, tolerance: float) -> tup
 
 
 def _misses_support(root: Floats, lower: Floats, upper: Floats) -> bool:
-    from scipy.optimize import milp  # Slow to import, and seldom needed.
-
     margin = 1e-6  # A box that only touches the support has no probability either.
     inside = root, lower + margin, upper - margin
     return not milp(np.zeros(root.shape[1]), constraints=inside, bounds=(-np.inf, np.inf)).success
@@ -105,8 +104,6 @@ def _distance(root: Floats, lower: Floats, upper: Floats) -> float:
     Any mixture of the conditions is a half-space that holds the box. Lawson and Hanson's
     least-distance problem finds the farthest.
     """
-    from scipy.optimize import nnls
-
     conditions = np.block([[root, lower[:, None]], [-root, -upper[:, None]]])
     conditions = conditions[conditions[:, -1] > -FAR].T
     target = np.zeros(len(conditions))

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy from scipy.special import erfinv, ndtri
 
 from covary.errors import ParameterError
 from covary.forms.base import Form
@@ -16,8 +17,6 @@ class Interval(NamedTuple):
 
 
 def quantiles(mean: Floats, std: Floats, q: Any) -> Floats:
-    from scipy.special import ndtri
-
     levels = numbers(q, "quantile level")
     if not ((levels >= 0) & (levels <= 1)).all():
         raise ParameterError(f"the quantile level is {q}; it must lie between 0 and 1")
@@ -25,8 +24,6 @@ def quantiles(mean: Floats, std: Floats, q: Any) -> Floats:
 
 
 def central_interval(mean: Floats, std: Floats, level: float) -> Interval:
-    from scipy.special import erfinv
-
     require_level(level)
     reach = np.sqrt(2) * erfinv(level) * std
     return Interval(mean - reach, mean + reach)

@@ -3,6 +3,7 @@
 from typing import Any, Self
 
 import numpy as np
+lazy from scipy import sparse, stats
 
 from covary.archive import Saved, State, expect
 from covary.display import html_table, short_list
@@ -28,6 +29,7 @@ from covary.gaussian import (
 from covary.gaussian.marginals import Interval
 from covary.gaussian.sampling import draws_from
 from covary.typing import Data, FilePath, Floats, Name, Seed
+lazy from covary.forms.sparse import SparsePrecision
 
 
 class Gaussian(Saved):
@@ -86,8 +88,6 @@ class Gaussian(Saved):
     def from_precision(cls, mean: Any, precision: Any, columns: Any = None) -> Self:
         """N(mean, inverse of precision). A `scipy.sparse` precision stays sparse."""
         if hasattr(precision, "tocsr"):
-            from covary.forms.sparse import SparsePrecision
-
             names = arguments.names_for(columns, precision.shape[0], mean)
             return cls.from_form(mean, SparsePrecision.checked(precision, names), names)
         matrix, epsilon = arguments.square(precision, "precision")
@@ -102,8 +102,6 @@ class Gaussian(Saved):
 
     def to_scipy(self) -> Any:
         """As a frozen `scipy.stats.multivariate_normal`."""
-        from scipy import stats
-
         return stats.multivariate_normal(self.mean, self.cov, allow_singular=True)
 
     @property
@@ -160,8 +158,6 @@ class Gaussian(Saved):
     @property
     def sparse_precision(self) -> Any:
         """The precision as a SciPy CSR array, which a sparse or diagonal model has at any size."""
-        from scipy import sparse
-
         stored = sparse_precision(self._form)
         return sparse.csr_array(self.precision if stored is None else stored, copy=True)
 

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from covary.typing import Floats, Ints
+lazy from covary.kernels.tiles import load_tile
 
 ADDRESS, STRIDE, TYPE, MASK = range(4)
 """A layout has these for each column: its first cell's address, the bytes from one cell to the
@@ -106,8 +107,6 @@ class Columns(Cells):
         return Columns(np.ascontiguousarray(self._layout[positions]), self.rows, self._owner)
 
     def to_numpy(self) -> Floats:
-        from covary.kernels.tiles import load_tile
-
         transposed = np.empty((self.dim, self.rows))
         load_tile(self._layout, 0, self.rows, np.zeros(self.dim), transposed)
         return transposed.T

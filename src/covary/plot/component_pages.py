@@ -1,20 +1,17 @@
 """The pages that `covary pca` writes: all the pictures of one PCA."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy import polars as pl
 
 from covary.plot.components import loadings, scores, scree
 from covary.plot.page import write_page
 from covary.typing import FilePath, Floats, Name
-
-if TYPE_CHECKING:
-    import polars as pl
-
-    from covary.decomposition import PCA
-    from covary.genotypes import GenotypePCA, Projection
-    from covary.tables import Table
+lazy from covary.decomposition import PCA
+lazy from covary.genotypes import GenotypePCA, Projection
+lazy from covary.tables import Table
 
 _MOST_ROWS = 200_000
 _MOST_COLORS = 20
@@ -71,8 +68,6 @@ def _sampled_scores(
     model: PCA, table: Table, label: Name | None, whiten: bool, step: int
 ) -> tuple[Floats, pl.DataFrame]:
     """Every `step`th row's first two scores, and its label, or else all its text."""
-    import polars as pl
-
     modelled = [str(name) for name in table.columns]
     points, tags = [], []
     for batch in table.source.file.batches():

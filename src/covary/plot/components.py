@@ -1,7 +1,7 @@
 """Pictures of a PCA: the scree, the scores and the loadings."""
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from plotly.graph_objects import Figure
@@ -12,10 +12,8 @@ from covary.plot import style
 from covary.plot.style import Trace, figure, text
 from covary.tables import Table, as_table
 from covary.typing import Data, Floats, Ints
-
-if TYPE_CHECKING:
-    from covary.decomposition import PCA
-    from covary.decomposition.explained import Explained
+lazy from covary.decomposition import PCA
+lazy from covary.decomposition.explained import Explained
 
 MOST_GROUPS = 27
 _CROWD = 2_000  # More points than this are drawn smaller.

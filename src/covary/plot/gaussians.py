@@ -10,6 +10,7 @@ from covary.gaussian import Gaussian
 from covary.plot import style
 from covary.plot.style import Trace, figure, text
 from covary.typing import Data, Floats, Ints, Name
+lazy from covary.tables import Block, rows_for
 
 MOST_HEAT_MAP_COLUMNS = 1_000
 _MOST_NUMBERED_COLUMNS = 14
@@ -84,8 +85,6 @@ def ellipses(
         traces.append({"x": x, "y": y, "mode": "lines", "name": f"{100 * level:g}%", "line": line})
     note = {}
     if rows is not None:
-        from covary.tables import Block, rows_for
-
         table = rows_for(rows, gaussian.columns)[0]
         table = table.select(table.columns[gaussian.columns.index(name)] for name in pair)
         share = style.MOST_POINTS / max(table.rows, 1)

@@ -1,7 +1,6 @@
 """The network of direct dependencies between columns."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 from plotly.graph_objects import Figure
@@ -11,9 +10,7 @@ from covary.plot.arrangement import arrange
 from covary.plot.gaussians import require_gaussian
 from covary.plot.style import Trace, figure, text
 from covary.typing import Floats, Ints, Name
-
-if TYPE_CHECKING:
-    from covary.gaussian import Gaussian
+lazy from covary.gaussian import Gaussian
 
 type Link = tuple[Name, Name, float]
 """Two columns and their partial correlation."""

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
+lazy import polars as pl
 
 from covary.errors import DataError
 from covary.kernels.cells import Cells
@@ -174,8 +175,6 @@ class ArrayBatch(Batch):
         return array.ravel() if self.flat else array
 
     def to_polars(self, columns: Sequence[Name] | None = None) -> Any:
-        import polars as pl
-
         columns = self.columns if columns is None else columns
         values = self._dense()[:, self._positions(columns)]
         named = {str(name): values[:, j] for j, name in enumerate(columns)}

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+lazy import polars as pl
 
 from covary.errors import DataError
 from covary.tables.batches import ArrayBatch, Batch, RowBatch
@@ -78,8 +79,6 @@ def _framed(data: Data) -> Data:
 
 
 def _frame_of(data: Mapping[Name, Any]) -> Any:
-    import polars as pl
-
     try:
         return pl.DataFrame({str(name): column for name, column in data.items()}, strict=False)
     except (TypeError, pl.exceptions.PolarsError) as error:

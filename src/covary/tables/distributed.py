@@ -11,6 +11,8 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+lazy from dask.dataframe import from_delayed
+lazy from dask.dataframe.utils import make_meta, meta_nonempty
 
 from covary.errors import DataError, MissingExtraError
 from covary.progress import track
@@ -21,6 +23,7 @@ from covary.tables.results import Replacement
 from covary.tables.table import Overlap, Table
 from covary.threads import single_threaded_blas
 from covary.typing import FilePath, Floats, Ints, Name
+lazy from covary.tables.files import write
 
 try:
     import dask
@@ -55,8 +58,6 @@ class DaskTable(Table):
     def of(cls, data: Any, as_batch: Callable[[Any], Batch]) -> Self:
         """From a Dask array, frame or series. Rows are counted if Dask does not know them."""
         if hasattr(data, "divisions"):
-            from dask.dataframe.utils import make_meta, meta_nonempty
-
             data = data.optimize()  # This may join partitions, so it comes before the divisions.
             example, pieces = meta_nonempty(make_meta(data)), data.to_delayed(optimize_graph=False)
             lengths = None
@@ -165,14 +166,10 @@ class DaskTable(Table):
         pairs = zip(self._parts.keys, results.keys, strict=True)
         parts = results.then(rebuilt, (map(TaskRef, pair) for pair in pairs))
         if out is not None:  # The workers may not share this file system.
-            from covary.tables.files import write
-
             return write(parts.results(TABLE_WAVE), out)
         like = rebuilt(self._empty, np.empty((0, len(names))))
         if self._divisions is None:
             return parts.array(self._lengths, like)
-        from dask.dataframe import from_delayed
-
         return from_delayed(parts.delayed(), like, self._divisions, verify_meta=False)
 
     def derive(

@@ -15,6 +15,8 @@ from covary.tables.conversion import as_batch, is_frame, is_one_row, package_of
 from covary.tables.names import is_unnamed
 from covary.tables.table import Table
 from covary.typing import Data, Name
+lazy from covary.tables.distributed import DaskTable
+lazy from covary.tables.files import scan
 
 
 def as_table(data: Data, weights: Any = None) -> Table:
@@ -64,8 +66,6 @@ def _table(data: Data, one_row: bool) -> Table:
     if package_of(data) == "dask":
         if one_row and data.ndim == 1:
             return _table(data.compute(), one_row)
-        from covary.tables.distributed import DaskTable
-
         return DaskTable.of(data, partial(as_batch, one_row=False))
     if package_of(data) == "covary" and (remote := getattr(data, "remote", None)) is not None:
         return remote  # type: ignore[no-any-return]
@@ -76,8 +76,6 @@ def _source(data: Data, one_row: bool) -> sources.Source:
     if isinstance(data, Saved):
         raise DataError(f"this needs the rows themselves, not a {type(data).__name__}")
     if isinstance(data, str | os.PathLike):
-        from covary.tables.files import scan
-
         data = scan(data)
     if type(data).__module__.startswith("covary.tables.files"):
         return sources.from_file(data)

@@ -13,6 +13,7 @@ from dask.delayed import Delayed
 from dask.optimization import cull
 from dask.task_spec import DataNode, Task, TaskRef
 from numpy.typing import NDArray
+lazy from dask.array import Array
 
 from covary.progress import track
 
@@ -74,8 +75,6 @@ class Parts:
 
     def array(self, lengths: Sequence[int], like: NDArray[Any]) -> Any:
         """The results, which are arrays of these lengths, as one Dask array."""
-        from dask.array import Array
-
         name, zeros = f"covary-{uuid.uuid4().hex}", (0,) * (like.ndim - 1)
         aliases = {(name, number, *zeros): key for number, key in enumerate(self.keys)}
         chunks = tuple(lengths), *((length,) for length in like.shape[1:])

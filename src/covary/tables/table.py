@@ -11,6 +11,7 @@ from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
+lazy import polars as pl
 
 from covary.errors import DataError, ParameterError
 from covary.progress import track
@@ -23,6 +24,8 @@ from covary.tables.results import Gatherer, Replacement, paired
 from covary.tables.selection import Selection
 from covary.threads import thread_map
 from covary.typing import FilePath, Floats, Ints, Name
+lazy from covary.tables.files import write
+lazy from covary.tables.frames.polars import aligned
 
 type Overlap = tuple[int, int]
 """How many of the rows before and after its own a block also holds."""
@@ -201,9 +204,6 @@ class Table:
         batches = (replacement.applied(*pair, whole) for pair in paired(originals, results))
         if out is None:
             return next(batches).concatenated(list(batches))
-        from covary.tables.files import write
-        from covary.tables.frames.polars import aligned
-
         write(aligned(batch.to_polars() for batch in batches), out, like=None if columns else file)
         return None
 
@@ -231,8 +231,6 @@ class Table:
 
     def labels(self) -> Any:
         """The columns that label the rows, as a Polars frame."""
-        import polars as pl
-
         if not self.label_columns:
             return pl.DataFrame()
         batches = self.source.batches(self.label_columns)

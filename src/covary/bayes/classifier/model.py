@@ -21,6 +21,7 @@ from covary.gaussian.arguments import positions_of, require_amount
 from covary.kernels.cells import Cells
 from covary.tables import Block, as_table, rows_for
 from covary.typing import Data, Floats, Ints, Name
+lazy from covary.kernels.classes import find_winners, normalise
 
 # A block's rows and scores together have about this many cells.
 _BLOCK_CELLS = 1 << 19
@@ -176,8 +177,6 @@ class Classifier(Saved, Displayed):
 
 def _ranked(scores: Floats, constants: Floats) -> tuple[Floats, Ints]:
     """scores + constants, less each row's best, and its best class: -1 if there is none."""
-    from covary.kernels.classes import find_winners
-
     winners = np.empty(len(scores), np.int64)
     find_winners(scores, constants, winners)
     return scores, winners
@@ -185,8 +184,6 @@ def _ranked(scores: Floats, constants: Floats) -> tuple[Floats, Ints]:
 
 def _normalised(scores: Floats) -> tuple[Floats, Floats]:
     """exp(scores) over each row's total, and those totals as a column."""
-    from covary.kernels.classes import normalise
-
     probabilities, totals = np.empty_like(scores), np.empty(len(scores))
     normalise(scores, probabilities, totals)
     return probabilities, totals[:, None]

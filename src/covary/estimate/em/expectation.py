@@ -17,6 +17,7 @@ from covary.forms.patterns import by_gaps
 from covary.moments import Moments
 from covary.tables import Block, Table, add_each
 from covary.typing import Floats, Name
+lazy from covary.kernels.condense import condense
 
 # The more rows a block has, the more of them share their gaps.
 _CONDENSED_CELLS = 3 << 18
@@ -140,8 +141,6 @@ def _surveyed(block: Block, columns: Sequence[Name], std: Floats) -> tuple[Any, 
 
 
 def _condensed(block: Block, centre: Floats) -> tuple[Floats, Floats]:
-    from covary.kernels.condense import condense
-
     rows, weights = block.values, block.weights
     if weights is None:
         weights = np.ones(len(rows))

@@ -4,9 +4,11 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy import polars as pl
 
 from covary.tables import Block
 from covary.typing import FilePath, Floats, Ints, Name
+lazy from covary.tables.files import write
 
 
 class FilledCells(NamedTuple):
@@ -45,10 +47,6 @@ class FilledCells(NamedTuple):
 
 
 def write_cells(parts: Iterable[FilledCells], columns: Sequence[Name], path: FilePath) -> None:
-    import polars as pl
-
-    from covary.tables.files import write
-
     names = pl.Series(map(str, columns), dtype=pl.String)
     named = (cells._asdict() | {"column": names.gather(cells.column)} for cells in parts)
     write(map(pl.DataFrame, named), path)

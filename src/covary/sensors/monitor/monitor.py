@@ -8,6 +8,7 @@ from html import escape
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+lazy from scipy.special import stdtrit
 
 from covary.archive import Saved, State
 from covary.errors import ConvergenceError, DataError, LimitError, ParameterError
@@ -144,8 +145,6 @@ class Monitor(Saved):
         """What the other columns would read. The intervals are as wide as the errors made in
         held-out blocks, which on real sensors is wider than the Gaussian's own.
         """
-        from scipy.special import stdtrit
-
         require_level(level)
         rest, baseline = self.gaussian.condition(given), self.model.baseline
         names = [self.columns[j] for j in baseline.columns]

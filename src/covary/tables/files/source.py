@@ -23,6 +23,7 @@ from covary.tables.files.parts import Part, Store
 from covary.tables.files.text import Layout, TextFile, transposed
 from covary.threads import thread_map
 from covary.typing import FilePath
+lazy from covary.tables.files.workbook import sheet_as_text
 
 _FIRST_BYTES = {
     b"PAR1": "Parquet",
@@ -140,8 +141,6 @@ def _parse(
         if options.transpose:
             raise ParameterError(f"{name} is {kind}; only text and xlsx can be transposed")
         return BinaryFile(path, name, kind, store)
-    from covary.tables.files.workbook import sheet_as_text
-
     text, notes = sheet_as_text(path, name, options.sheet)
     as_csv = replace(options, separator=",", encoding=None)
     sheet = _parse_text(partial(_in_memory, text), name, "row", as_csv, store, None)

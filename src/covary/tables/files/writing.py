@@ -13,6 +13,7 @@ from typing import IO
 import numpy as np
 import polars as pl
 from polars.io.plugins import register_io_source
+lazy import xlsxwriter
 
 from covary.atomic import replacing
 from covary.errors import FileError, LimitError
@@ -160,8 +161,6 @@ def _write_array(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
 
 
 def _write_workbook(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
-    import xlsxwriter
-
     with tempfile.TemporaryDirectory(prefix="covary-") as folder:
         settings = {"strings_to_formulas": False, "strings_to_urls": False, "remove_timezone": True}
         settings |= {"constant_memory": True, "nan_inf_to_errors": True, "use_zip64": True}

@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+lazy import polars as pl
 
 from covary.errors import DataError
 from covary.kernels.cells import TYPE_CODES, Cells
 from covary.tables.frames.base import FEWEST_CHUNK_ROWS, FrameBatch, Role
 from covary.typing import Floats, Name
+lazy from covary.kernels.arrow import arrow_cells
 
 _CODES: dict[Hashable, int] = {
     pa.from_numpy_dtype(dtype).id: code
@@ -31,8 +33,6 @@ class ArrowBatch(FrameBatch):
         return _read_back, (stream.getvalue(),)
 
     def to_polars(self, columns: Sequence[Name] | None = None) -> Any:
-        import polars as pl
-
         wanted = self.frame if columns is None else self.frame.select(self._positions(columns))
         return pl.DataFrame(wanted)
 
@@ -56,8 +56,6 @@ class ArrowBatch(FrameBatch):
         return Role.TIME if of.is_timestamp(kind) or of.is_date(kind) else Role.LABEL
 
     def _numbers(self, positions: list[int]) -> Cells:
-        from covary.kernels.arrow import arrow_cells
-
         codes = [_CODES.get(self._types[j], 0) for j in positions]
         everything = positions == list(range(len(self._names)))
         frame = self.frame if everything else self.frame.select(positions)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+lazy import polars as pl
 
 from covary.errors import DataError
 from covary.kernels.cells import TYPE_CODES, Cells, Columns
@@ -36,8 +37,6 @@ class PandasBatch(FrameBatch):
         return np.asarray(self._column(column).to_numpy(MICROSECONDS)).view(np.int64)
 
     def to_polars(self, columns: Sequence[Name] | None = None) -> Any:
-        import polars as pl
-
         if columns is None:
             columns = self._names if self._time_index is None else (self._time_index, *self._names)
         return pl.DataFrame({str(name): _polars_series(self._column(name)) for name in columns})
@@ -145,8 +144,6 @@ def _is_one_array(first_row: Any, positions: list[int] | None) -> bool:
 
 def _polars_series(column: Any) -> Any:
     """Polars' own conversion needs PyArrow."""
-    import polars as pl
-
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "fiub":
         values = column.to_numpy(float if column.dtype == np.longdouble else None)
         return pl.Series(values, nan_to_null=True)

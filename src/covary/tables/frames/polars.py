@@ -9,6 +9,7 @@ import polars as pl
 from covary.kernels.cells import TYPE_CODES, Cells
 from covary.tables.frames.base import FEWEST_CHUNK_ROWS, FrameBatch, Role
 from covary.typing import Floats, Name
+lazy from covary.kernels.arrow import arrow_cells
 
 _CODES: dict[object, int] = {
     type(pl.Series(np.empty(0, dtype)).dtype): code
@@ -43,8 +44,6 @@ class PolarsBatch(FrameBatch):
         return Role.TIME if kind in (pl.Datetime, pl.Date) else Role.LABEL
 
     def _numbers(self, positions: list[int]) -> Cells:
-        from covary.kernels.arrow import arrow_cells
-
         codes = [_CODES.get(self._types[j], 0) for j in positions]
         frame = self._picked(positions)
         if not all(codes):

@@ -5,6 +5,9 @@ from dataclasses import dataclass, fields
 from datetime import datetime
 from typing import Any, Literal
 
+lazy import pandas as pd
+lazy import polars as pl
+
 from covary.errors import listed
 from covary.typing import Name
 
@@ -78,10 +81,6 @@ def as_frame(episodes: Sequence[Episode], columns: Sequence[str], package: str) 
         for name in columns
     }
     if package == "pandas":
-        import pandas as pd
-
         return pd.DataFrame(data)
-    import polars as pl
-
     frame = pl.DataFrame(data, strict=False)
     return frame.to_arrow() if package == "pyarrow" else frame

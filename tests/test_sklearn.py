@@ -3,10 +3,12 @@ import sys
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from joblib import parallel_config
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import covariance, decomposition, discriminant_analysis, linear_model, naive_bayes
+from sklearn.base import clone
 from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 from sklearn.impute import IterativeImputer
 from sklearn.model_selection import GridSearchCV
@@ -239,3 +241,33 @@ def test_pca_of_wide_rows_keeps_as_many_components_as_scikit_learn(rng):
     mine, theirs = ours.PCA().fit(X), decomposition.PCA().fit(X)
     assert_allclose(mine.transform(X), theirs.transform(X), atol=1e-10)
     assert_allclose(mine.components_ @ mine.components_.T, np.eye(6), atol=1e-12)
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars", "arrow"])
+@pytest.mark.parametrize(
+    ("estimator", "methods"),
+    [
+        (ours.PCA(3), "transform score_samples"),
+        (ours.Covariance(shrinkage="ledoit-wolf", assume_centered=True), "mahalanobis"),
+        (ours.GraphicalLasso(0.1, standardize=True), "mahalanobis"),
+        (ours.OutlierDetector(), "score_samples"),
+        (ours.Imputer(), "transform"),
+        (ours.BayesianRegressor(), "predict"),
+        (ours.GaussianClassifier(covariance_type="shared"), "predict decision_function"),
+        (ours.GaussianClassifier(covariance_type="diagonal", var_smoothing=1e-9), "predict_proba"),
+    ],
+)
+@pytest.mark.parametrize("gaps", [False, True])
+def test_a_large_frame_gives_what_its_array_gives(estimator, methods, library, gaps, rng):
+    X = rng.normal(size=(20_000, 8)) @ rng.normal(size=(8, 8))
+    X[:, 0], y = X[:, 0].round(), (X[:, 1] + rng.normal(size=len(X)) > 0).astype(int)
+    X[::50, 3] = np.nan if gaps else 1.0
+    names = list("hgfedcba")
+    frame = pl.DataFrame(X, names, nan_to_null=True).cast({"h": pl.Int32})
+    frame = {"pandas": frame.to_pandas(), "polars": frame, "arrow": frame.to_arrow()}[library]
+    by_array, by_frame = clone(estimator).fit(X, y), clone(estimator).fit(frame, y)
+    assert list(by_frame.feature_names_in_) == names
+    for method in methods.split():
+        found = getattr(by_frame, method)(frame)
+        assert type(found) is np.ndarray
+        assert_allclose(found, getattr(by_array, method)(X), rtol=1e-7, atol=1e-9)

@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from covary.errors import ParameterError
+from covary.sklearn.frames import frame_rows
 from covary.typing import Floats
 
 
@@ -29,7 +30,7 @@ class Estimator(BaseEstimator):
         return tags
 
     def _training(self, X: Any, *y: Any, **checks: Any) -> Any:
-        """X as an array, or (X, y) if there is a y. The columns' count and names are noted."""
+        """X as an array or `FrameRows`, and then any y. The columns' count and names are noted."""
         rows, targets = _plain_rows(X), [np.asarray(each) for each in y]
         if rows is None or len(rows) < 2 or not all(_is_plain_target(t, rows) for t in targets):
             return validate_data(
@@ -42,7 +43,7 @@ class Estimator(BaseEstimator):
         return (rows, *targets) if y else rows
 
     def _rows(self, X: Any, **checks: Any) -> Any:
-        """X as an array, with the columns that the estimator was fitted to."""
+        """X as an array or `FrameRows`, with the columns that the estimator was fitted to."""
         if not hasattr(self, "n_features_in_"):
             check_is_fitted(self)
         if (rows := _plain_rows(X)) is None:
@@ -57,7 +58,9 @@ class Estimator(BaseEstimator):
 
 
 def _plain_rows(X: Any) -> Any:
-    """X as an array, if it is an array or a frame of floats and is not empty; otherwise None."""
+    """X if it is an array or a frame of plain numbers, and is not empty; otherwise None."""
+    if type(X) is not np.ndarray and (frame := frame_rows(X)) is not None:
+        return frame
     rows = np.asarray(X) if hasattr(X, "columns") else X
     plain = type(rows) is np.ndarray and rows.ndim == 2 and rows.size and rows.dtype.char in "fd"
     return rows if plain else None
@@ -72,7 +75,7 @@ def _is_plain_target(y: Any, rows: Any) -> bool:
 def linear(X: Any, slopes: Floats, intercept: float) -> Floats | None:
     """X @ slopes + intercept, or None if a gap or an infinite cell needs the model's attention."""
     with np.errstate(invalid="ignore"):
-        values = X @ slopes
+        values = np.asarray(X) @ slopes
         values += intercept
         return values if np.isfinite(values.sum()) else None
 

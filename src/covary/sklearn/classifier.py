@@ -51,7 +51,7 @@ class GaussianClassifier(ClassifierMixin, Estimator):
         self._varying[np.array(fitted.gaussians[0].columns)] = True
         self.means_ = self.theta_ = self._widened([each.mean for each in fitted.gaussians])
         if not self._varying.all():
-            self.means_[:, ~self._varying] = np.fmax.reduce(X[:, ~self._varying])
+            self.means_[:, ~self._varying] = np.fmax.reduce(np.asarray(X)[:, ~self._varying])
         one_line = fitted.covariance == "shared" and len(fitted.classes) == 2
         self._line = (self.coef_[0], self.intercept_[0]) if one_line else None
         return self

@@ -130,7 +130,7 @@ class GraphicalLasso(_Density):
     def fit(self, X: Any, y: Any = None) -> Self:
         data = X = self._training(X)
         if self.covariance == "precomputed":
-            data = Gaussian(np.zeros(X.shape[1]), X)
+            data = Gaussian(np.zeros(X.shape[1]), np.asarray(X))
         elif self.covariance is not None:
             raise ParameterError(f"covariance is {self.covariance!r}; give 'precomputed' or None")
         elif self.assume_centered:

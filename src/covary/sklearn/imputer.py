@@ -71,8 +71,8 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         names = super().get_feature_names_out(input_features)
         return np.append(names[self._kept], "missingindicator_" + names[self._flagged])
 
-    def _with_nan(self, X: Floats) -> Floats:
-        code = self.missing_values
+    def _with_nan(self, rows: Any) -> Floats:
+        X, code = np.asarray(rows), self.missing_values
         if np.isscalar(code) and code == code:
             return np.where(code == X, np.nan, X)
         return X

@@ -1,6 +1,5 @@
 """What a program that imports covary can count on."""
 
-import ast
 import inspect
 import multiprocessing
 import os
@@ -35,27 +34,15 @@ def test_it_is_marked_as_typed():
     assert (PACKAGE / "py.typed").exists()
 
 
-def test_no_closure_uses_a_lazy_import():
-    """Dask pickles a closure with the globals that it names, and a lazy one cannot be pickled."""
-    uses = []
-    for path in set(PACKAGE.rglob("*.py")) - set(PACKAGE.glob("cli/*.py")):
-        tree = ast.parse(path.read_text())
-        imports = [node for node in tree.body if getattr(node, "is_lazy", False)]
-        lazy = {(name.asname or name.name).split(".")[0] for node in imports for name in node.names}
-        for closure in closures(tree):
-            body = closure.body if isinstance(closure.body, list) else [closure.body]
-            names = {node.id for part in body for node in ast.walk(part) if type(node) is ast.Name}
-            uses += [(path.name, closure.lineno, name) for name in names & lazy]
-    assert uses == []
-
-
-def closures(tree):
-    for outer in ast.walk(tree):
-        if isinstance(outer, ast.Lambda):
-            yield outer
-        elif isinstance(outer, ast.FunctionDef):
-            inner = (node for part in outer.body for node in ast.walk(part))
-            yield from (node for node in inner if isinstance(node, ast.FunctionDef))
+def test_class_methods_can_be_sent_to_workers_before_their_first_use():
+    """They are pickled with their globals, which here include imports that are still lazy."""
+    printed = python("""
+import cloudpickle, covary, pickle
+methods = covary.Moments.of_block, covary.Monitor.fit, covary.Gaussian.from_scipy, covary.Moments.of
+*_, of = pickle.loads(cloudpickle.dumps(methods))
+print(of([[1.0], [3.0]]).mean)
+""")
+    assert printed.strip() == "[2.]"
 
 
 def test_first_calls_may_come_from_several_threads_at_once():

@@ -1,5 +1,6 @@
 """Fit a Gaussian to a table, of any size and with gaps, and answer questions with it."""
 
+from covary import pickling as _pickling  # noqa: F401
 lazy from covary import bayes as bayes
 lazy from covary import errors as errors
 lazy from covary import genotypes as genotypes

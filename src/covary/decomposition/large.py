@@ -8,6 +8,7 @@ from covary.decomposition.scaling import divisor, scales, weighed_rows
 from covary.estimate.columns import ColumnMoments
 from covary.tables import Block, Table
 from covary.typing import Floats
+lazy from covary.kernels.thin import WIDTH, scatter_product
 
 
 class _GapError(Exception):
@@ -16,8 +17,6 @@ class _GapError(Exception):
 
 def fit(table: Table, components: float | None, standardize: bool) -> PCA | None:
     """None if there are gaps."""
-    from covary.kernels.thin import WIDTH, scatter_product
-
     choice = Choice.of(components, table.rows, table.dim)
     columns = ColumnMoments.of(table)
     mean, freedom = columns.mean, divisor(columns.weight.max())

@@ -8,14 +8,13 @@ from covary.forms.base import Form
 from covary.gaussian.arguments import generator, require_count
 from covary.threads import thread_map
 from covary.typing import Floats, Seed
+lazy from covary.kernels.normals import standard_normals
 
 _BLOCK_CELLS = 1 << 18
 
 
 def draws_from(form: Form, mean: Floats, count: int, seed: Seed) -> Floats:
     """Each block of rows has its own stream, so blocks can be drawn in any order."""
-    from covary.kernels.normals import standard_normals
-
     require_count(count, "the number of rows to draw", 0)
     size = _block_rows(form)
     out, starts = np.empty((count, form.dim)), range(0, count, size)

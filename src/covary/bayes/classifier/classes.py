@@ -17,6 +17,7 @@ from covary.moments import Moments, require_squarable
 from covary.tables import Block, Table, add_each
 from covary.threads import thread_map
 from covary.typing import Floats, Ints, Name
+lazy from covary.kernels.classes import class_sums
 
 _FEWEST_THREADED_COLUMNS = 64
 # A block has a summary for each class, and must be large enough to outweigh the cost of those.
@@ -51,8 +52,6 @@ class Classes:
 
     def tally(self) -> tuple[Floats, ColumnMoments]:
         """Each class's weight, and the moments of its columns, as (classes, columns) arrays."""
-        from covary.kernels.classes import class_sums
-
         count, columns = len(self.names), self.table.columns
 
         def tally_block(block: Block) -> tuple[Floats, ColumnMoments]:

@@ -9,6 +9,7 @@ import numpy as np
 from covary.bayes.classifier.classes import Classes
 from covary.tables import Block
 from covary.typing import Floats
+lazy from covary.kernels.classes import column_shapes
 
 _GAUSSIAN_KURTOSIS = 3
 _LEAST_MOVING = 1e-12
@@ -20,8 +21,6 @@ def widening(classes: Classes, weight: Floats, mean: Floats, variance: Floats) -
     The factor is kurtosis / 3, but at most 1 / (the share of rows that are not at the busier end).
     That limit leaves a continuous column about as it is, however heavy its tails.
     """
-    from covary.kernels.classes import column_shapes
-
     std = np.sqrt(np.where(variance > 0, variance, 1))
 
     def shapes(block: Block) -> Floats:

@@ -18,6 +18,7 @@ from covary.moments import Moments
 from covary.tables import Block, Table, add_each
 from covary.typing import Floats, Name
 lazy from covary.kernels.condense import condense
+lazy from covary.kernels.gaps import sum_fills
 
 # The more rows a block has, the more of them share their gaps.
 _CONDENSED_CELLS = 3 << 18
@@ -82,8 +83,6 @@ class GappyRows:
 
     def _by_precision(self, estimate: Estimate, precision: Floats) -> Expectation:
         """The quick way, in which a row costs time only for its gaps."""
-        from covary.kernels.gaps import sum_fills
-
         form, mean = estimate.form, estimate.mean
 
         def sums_of(block: Block) -> tuple[Any, ...]:

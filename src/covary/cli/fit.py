@@ -5,10 +5,10 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-import covary
 from covary.cli import output
 from covary.cli.models import describe, gaussian_record
 from covary.cli.reading import Reader, TableFile, reads_tables
+lazy from covary.estimate.fit import fit as fit_gaussian
 
 
 @reads_tables
@@ -40,7 +40,7 @@ def fit(
     """Fit a Gaussian to a table, gaps and all."""
     output.guard(out, file, overwrite=overwrite)
 
-    gaussian = covary.fit(
+    gaussian = fit_gaussian(
         reader.scan(file),
         covariance,
         weights=weights,

@@ -8,6 +8,7 @@ import typer
 lazy import numpy as np
 
 from covary.cli import output
+from covary.display import counted
 from covary.errors import FileError
 lazy from covary.api import load
 lazy from covary.decomposition.explained import Explained
@@ -72,7 +73,8 @@ def describe(gaussian: Gaussian) -> None:
     """Print the columns, and the pairs that move together most."""
     columns, mean, std = gaussian.columns, gaussian.mean, gaussian.std
     comparable = gaussian.dim <= _MOST_COMPARED_COLUMNS
-    output.say(f"A Gaussian over {gaussian.dim:,} columns, {gaussian.form.kind} covariance.")
+    size = counted(gaussian.dim, "column")
+    output.say(f"A Gaussian over {size}, {gaussian.form.kind} covariance.")
     if gaussian.rank < gaussian.dim:
         output.say(
             f"Its rank is {gaussian.rank:,}: some columns are constant or follow exactly from "

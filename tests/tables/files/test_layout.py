@@ -190,6 +190,9 @@ def test_totals_are_not_readings(saved):
         (CLEAN.encode("utf-16"), "--encoding utf-16"),
         (gzip.compress(CLEAN.encode())[:-12], "truncated"),
         ("a,b\n", "no rows"),
+        ("time,room 1,room 2\n", "no rows"),
+        ("time;room 1;room 2\n", "no rows"),
+        ("time\troom 1\troom 2\n", "no rows"),
         ("\n", "empty"),
     ],
 )

@@ -127,6 +127,8 @@ def find_separator(lines: Sequence[str]) -> str:
         return ";"  # Its numbers may hold commas and spaces.
     judged = [line[:1000] for line in lines[-_JUDGED_ROWS:]]
     present = [mark for mark in _SEPARATOR_WEIGHTS if any(mark in line for line in judged)]
+    if len(lines) == 1 and len(present) > 1 and "word" in map(kind_of, lines[0].split()):
+        present = [mark for mark in present if mark != " "]  # A lone header: time,room 1,room 2
     if len(present) < 2 and present != [" "]:
         return next(iter(present), ",")
 

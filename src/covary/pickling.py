@@ -1,6 +1,6 @@
 """Makes a lazy import picklable, as whatever it imports.
 
-Dask, joblib and Ray pickle a closure or a class method together with the globals that it names.
+Dask and joblib pickle a closure or a class method together with the globals that it names.
 One of those may be a lazy import that has not been used yet.
 """
 

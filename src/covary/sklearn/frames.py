@@ -8,10 +8,9 @@ from covary.errors import CovaryError
 from covary.kernels.cells import Cells
 from covary.tables import Table, sources
 from covary.tables.batches import ArrayBatch, Batch
-from covary.tables.conversion import as_batch, package_of
-from covary.typing import Floats, Name
+from covary.tables.conversion import as_batch, is_frame, package_of
+from covary.typing import Floats
 
-_LIBRARIES = "pandas", "polars", "pyarrow"
 _FEWEST_CELLS = 1 << 17  # Fewer are copied sooner than they are located.
 
 
@@ -31,7 +30,8 @@ class FrameRows(Table):
 
 def frame_rows(X: Any) -> FrameRows | None:
     """None unless X is a large frame, and holds only numbers."""
-    shape: Sequence[int] = getattr(X, "shape", ()) if package_of(X) in _LIBRARIES else ()
+    in_memory = is_frame(X) and package_of(X) != "dask"
+    shape: Sequence[int] = getattr(X, "shape", ()) if in_memory else ()
     if len(shape) == 2 and shape[0] * shape[1] >= _FEWEST_CELLS:
         with suppress(CovaryError):  # scikit-learn has its own words for what is wrong.
             batch = as_batch(X, one_row=False)
@@ -45,12 +45,11 @@ class _Unnamed(ArrayBatch):
         self._cells, self.flat, self.rows = cells, False, cells.rows
         self.columns = tuple(range(cells.dim))
 
-    def cells(self, columns: Sequence[Name]) -> Cells:
-        cells = self._cells
-        return cells if columns == self.columns else cells.take(self._positions(columns))
-
     def pieces(self) -> Iterable[Batch]:
         return [self]
+
+    def _all_cells(self) -> Cells:
+        return self._cells
 
     def _dense(self) -> Floats:
         return self._cells.to_numpy()

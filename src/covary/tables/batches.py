@@ -150,7 +150,7 @@ class ArrayBatch(Batch):
         return Schema(self.columns)
 
     def cells(self, columns: Sequence[Name]) -> Cells:
-        cells = Cells(self._dense())
+        cells = self._all_cells()
         return cells if columns == self.columns else cells.take(self._positions(columns))
 
     def pieces(self) -> Iterable[Batch]:
@@ -179,6 +179,9 @@ class ArrayBatch(Batch):
         values = self._dense()[:, self._positions(columns)]
         named = {str(name): values[:, j] for j, name in enumerate(columns)}
         return pl.DataFrame(named, nan_to_null=True)
+
+    def _all_cells(self) -> Cells:
+        return Cells(self._dense())
 
     def _dense(self) -> NDArray[Any]:
         array: NDArray[Any] = self.array

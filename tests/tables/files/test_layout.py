@@ -296,3 +296,16 @@ def test_units_under_two_names(saved, units):
 def test_a_failed_first_reading_is_not_taken_for_units(saved, cell):
     with pytest.raises(FileError, match=f"line 2: '{cell}' in column 'a'"):
         covary.scan(saved(f"id,a,b\ns1,{cell},{cell}\ns2,1.5,2\ns3,3,1\ns4,2,7\n"))
+
+
+@pytest.mark.parametrize("mark", [",", ", ", ";", "\t", "|"])
+def test_numbers_within_text_cells_do_not_make_spaces_the_separator(mark, tmp_path):
+    rows = [("full name", "place"), ("Ann Lee", "room 1"), ("Bo Wu", "room 2"), ("Cy Ng", "room 5")]
+    (path := tmp_path / "people.csv").write_text("".join(mark.join(row) + "\n" for row in rows))
+    with pytest.raises(CovaryError, match="no numeric columns"):
+        covary.fit(path)
+
+
+def test_a_comma_within_labels_leaves_spaces_the_separator(tmp_path):
+    (path := tmp_path / "people.txt").write_text("name x y\nLee,A 1.5 2\nWu,B 2.5 7\nNg,C 4.5 3\n")
+    assert covary.scan(path).columns == ("x", "y")

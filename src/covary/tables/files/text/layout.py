@@ -127,8 +127,8 @@ def find_separator(lines: Sequence[str]) -> str:
         return ";"  # Its numbers may hold commas and spaces.
     judged = [line[:1000] for line in lines[-_JUDGED_ROWS:]]
     present = [mark for mark in _SEPARATOR_WEIGHTS if any(mark in line for line in judged)]
-    if len(lines) == 1 and len(present) > 1 and "word" in map(kind_of, lines[0].split()):
-        present = [mark for mark in present if mark != " "]  # A lone header: time,room 1,room 2
+    if any(_parts_words(mark, lines) for mark in present if mark != " "):
+        present = [mark for mark in present if mark != " "]  # The 1 of "room 1" is no reading.
     if len(present) < 2 and present != [" "]:
         return next(iter(present), ",")
 
@@ -138,6 +138,12 @@ def find_separator(lines: Sequence[str]) -> str:
         return _SEPARATOR_WEIGHTS[separator] * explained, len(rows) * (separator != " ")
 
     return max(dict.fromkeys([",", *present]), key=score)
+
+
+def _parts_words(mark: str, lines: Sequence[str]) -> bool:
+    """Whether every line has this mark equally often, and at least once before a word."""
+    before_word = re.compile(re.escape(mark) + r'[ "]*[^\W\d]')
+    return all(map(before_word.search, lines)) and len({line.count(mark) for line in lines}) == 1
 
 
 def _is_one_column(lines: Sequence[str]) -> bool:
